@@ -21,7 +21,8 @@ COURSE = "requirements.txt"
 TOOLS = "requirements-test.txt"
 IMPORTS = {
     COURSE: "import jupyterlab, ipykernel, course_utils.models, course_utils.visuals",
-    TOOLS: "import pytest, nbval, hypothesis, playwright, transformers, jupytext, ruff, mypy",
+    TOOLS: "import pytest, nbval, xdist, hypothesis, playwright, transformers, jupytext, "
+    "ruff, mypy",
 }
 
 
@@ -78,6 +79,23 @@ def use_kit(kit: Path) -> None:
     os.environ["PIP_FIND_LINKS"] = (kit / "wheels").as_uri()
 
 
+def fetch_what_the_kit_lacks(requirements: str) -> None:
+    """A kit has the packages of the release that made it, and this one may need others."""
+    kit = Path(os.environ.get("MHA_COURSE_DATA", ""))
+    if "PIP_NO_INDEX" not in os.environ or not (kit / "kit.json").exists():
+        return
+    held = (kit / COURSE).read_text(encoding="utf-8").split()
+    lacking = [pin for pin in re.findall(r"(?m)^\w\S*", requirements) if pin not in held]
+    if not lacking:
+        return
+    print(f"The kit has no {', '.join(lacking)}. Trying the network.", flush=True)
+    online = {name: value for name, value in os.environ.items() if name != "PIP_NO_INDEX"}
+    if subprocess.run(
+        [str(PYTHON), "-m", "pip", "install", "--quiet", *lacking], env=online
+    ).returncode:
+        sys.exit(f"With no network, use the kit's own copy of the course: {kit / 'start.py'}")
+
+
 def install(requirements: str) -> None:
     """Install once. The stamp is written last and names this folder, so an interrupted
     install, a moved folder and new requirements all lead back here."""
@@ -92,6 +110,7 @@ def install(requirements: str) -> None:
         print(f"Installing {requirements}. This takes a few minutes, once.", flush=True)
         if requirements == COURSE and (index := torch_index(str(PYTHON), sys.platform)):
             pip_install(*re.findall(r"(?m)^torch\S*", wanted), *index)
+        fetch_what_the_kit_lacks(wanted)
         pip_install("-r", requirements)
         if output("-c", IMPORTS[requirements]) is not None:
             stamp.write_text(fingerprint)
@@ -107,11 +126,13 @@ def install(requirements: str) -> None:
 def test(options: "list[str]") -> int:
     install(TOOLS)
     nbval = ["--nbval", "--nbval-current-env", "--nbval-cell-timeout=900"]
+    # Two workers with half of the cores each do more than one with all, and fit in 8 GB.
+    workers = ["--numprocesses=2", "--dist=loadgroup", "--no-loadscope-reorder"]
     steps = [
         ["ruff", "check"],
         ["ruff", "format", "--check"],
         ["mypy"],
-        ["pytest", "-ra", *nbval, "tests", "notebooks", *options],
+        ["pytest", "-ra", *nbval, *workers, "tests", "notebooks", *options],
     ]
     failed = [step[0] for step in steps if run("-m", *step)]
     if failed:

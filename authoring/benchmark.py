@@ -3,6 +3,7 @@
 import argparse
 import os
 import platform
+import statistics
 import tempfile
 import time
 import tracemalloc
@@ -65,12 +66,15 @@ def _generation(name: str, n_prompt: int, n_new: int) -> None:
         )[0],
     }
     torch.testing.assert_close(*(way() for way in ways.values()))
+    matrices = [weight for weight in ours.fingerprint() if weight.ndim == 2]
+    if n_prompt < n_new:  # a step reads each weight once, so this is the least it could take
+        ways["only reading the weights"] = lambda: [w.sum() for w in matrices * n_new]
     title = f"{name}, greedy and cached: {n_prompt} tokens in, {n_new} out"
     report(title, time_each(ways, 5, THREADS))
 
 
 def sweep() -> None:
-    """All 144 heads, once, with nothing saved. The two ways take turns, a third at a time."""
+    """Three runs with nothing saved. Each has four heads of every block, so all 144 are met."""
     ours, theirs = both("gpt2")
     tokens = ours.encode(standard_passage()[0])[:512]
 
@@ -86,22 +90,24 @@ def sweep() -> None:
         "ablation_sweep": lambda heads: ablation_sweep(ours, tokens, heads),
         "transformers hook loop": lambda heads: {head: hooked(*head) for head in heads},
     }
-    times = dict.fromkeys(ways, 0.0)
+    times: dict[str, list[float]] = {name: [] for name in ways}
     hooked(0, 0)  # the first pass reads the weights from disk
     with tempfile.TemporaryDirectory() as os.environ["MHA_COURSE_CACHE"]:
-        for third in range(3):
-            heads, results = [(b, h) for b in range(12) for h in range(third, 12, 3)], []
+        for run in range(3):
+            heads, results = [(b, h) for b in range(12) for h in range(run, 12, 3)], []
             for name, way in ways.items():
                 start = time.perf_counter()
                 results.append(way(heads))
-                times[name] += 1000 * (time.perf_counter() - start)
+                times[name].append(1000 * (time.perf_counter() - start))
             torch.testing.assert_close(*results, rtol=1e-4, atol=0)
     del os.environ["MHA_COURSE_CACHE"]
-    report("Zeroing each head of GPT-2, on 512 tokens", times)
+    medians = {name: statistics.median(taken) for name, taken in times.items()}
+    report("Zeroing 48 heads of GPT-2 in turn, on 512 tokens", medians)
+    print("  run by run:", *(f"{theirs / ours:.2f}x" for ours, theirs in zip(*times.values())))
 
 
 def reading() -> None:
-    """From a long novel up to ten times that, in the encoding that is recognised last."""
+    """From a long novel up to ten times that, in Windows-1252."""
     page = ("é" + SAMPLE_FILE.read_text("utf-8")).replace("\n", "\r\n").encode("cp1252")
     with tempfile.TemporaryDirectory() as folder:
         paths = {f"{mb} MB": Path(folder) / f"{mb}.txt" for mb in (3, 30)}

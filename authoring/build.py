@@ -6,10 +6,8 @@ from pathlib import Path
 
 import nbformat
 
-from authoring.editions import LESSONS, ROOT, edition, notebook_path
+from authoring.editions import LESSONS, ROOT, edition, notebook_path, tagged
 from authoring.running import run
-
-_README_FIGURE = "Figure: Same width, same parameters"
 
 
 def chosen_lessons(description: str | None) -> list[Path]:
@@ -31,10 +29,9 @@ def build(lesson: Path) -> None:
     cost = run(worked, path.parent)
     _write(worked, path)
     _write(edition(lesson, worked=False), notebook_path(lesson, worked=False))
-    for output in (output for cell in worked.cells for output in cell.get("outputs", [])):
-        if output.get("data", {}).get("text/plain", "").startswith(_README_FIGURE):
-            png = base64.b64decode(output.data["image/png"])
-            (ROOT / "images" / "heads_not_width.png").write_bytes(png)
+    for cell in tagged(worked.cells, "readme-figure"):
+        png = base64.b64decode(cell.outputs[0].data["image/png"])
+        (ROOT / "images" / "heads_not_width.png").write_bytes(png)
     print(f"{lesson.stem:<30}{cost}", flush=True)
 
 

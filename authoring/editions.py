@@ -1,8 +1,10 @@
 """Turn one lesson source into its learner edition and its worked edition (not yet run)."""
 
 import ast
+import functools
 import hashlib
 import html
+import importlib
 import inspect
 import re
 from collections.abc import Iterator
@@ -17,7 +19,9 @@ from course_utils import core
 
 ROOT = Path(__file__).resolve().parents[1]
 LESSONS = sorted((ROOT / "authoring" / "lessons").glob("[0-9][0-9]_*.py"))
-_VARIES = {"tags": ["nbval-ignore-output"]}
+_BUILT_INTO_OTHER_CELLS = {"exercise", "answer", "hints", "listing"}
+_KEPT = {"title", "predict", "diagram", "quiz", "takeaways", "seed", "readme-figure"}
+VARIES = "nbval-ignore-output"
 _METADATA = {
     "kernelspec": {"display_name": "Python 3", "language": "python", "name": "python3"},
     "language_info": {"name": "python"},
@@ -28,14 +32,22 @@ def notebook_path(lesson: Path, worked: bool) -> Path:
     return ROOT / "notebooks" / ("solutions" if worked else "") / f"{lesson.stem}.ipynb"
 
 
+def tagged(cells: list[NotebookNode], tag: str) -> list[NotebookNode]:
+    return [cell for cell in cells if tag in cell.metadata.get("tags", [])]
+
+
+@functools.cache
+def _read(lesson: Path) -> NotebookNode:
+    return jupytext.reads(lesson.read_text(encoding="utf-8"), fmt="py:percent")
+
+
 def edition(lesson: Path, worked: bool) -> NotebookNode:
-    source = jupytext.reads(lesson.read_text(encoding="utf-8"), fmt="py:percent")
     report = f"from course_utils.exercises import report\n\nreport({int(lesson.name[:2])})"
     cells = [
-        *_cells(source.cells, worked),
+        *_cells(_read(lesson).cells, worked),
         new_markdown_cell("## Your exercises\n\nRun this at any time to see where you stand."),
         new_code_cell(report),
-        new_markdown_cell(_links(lesson, worked)),
+        new_markdown_cell(_links(lesson, worked), metadata={"tags": ["links"]}),
     ]
     seen: list[str] = []
     for cell in cells:  # ids follow the content, so that a build changes only what changed
@@ -49,36 +61,48 @@ def _cells(source_cells: list[NotebookNode], worked: bool) -> Iterator[NotebookN
     name = answer = None
     for cell in source_cells:
         tags, text = set(cell.metadata.get("tags", [])), cell.source
-        if unknown := tags - {"exercise", "answer", "hints", "quiz", "varies"}:
+        if unknown := tags - _BUILT_INTO_OTHER_CELLS - _KEPT - {"varies"}:
             raise ValueError(f"Unknown cell tags {unknown}. See docs/maintaining.md.")
         if bool(answer) != ("hints" in tags):
             raise ValueError(f'"hints" come right after each exercise or answer, not: {text}')
+        kept = sorted(tags & _KEPT) + ([VARIES] if tags & {"varies", "answer"} else [])
+        metadata = {"tags": kept} if kept else {}
         if "exercise" in tags:
             name = _exercise_name(text)
             answer = solution(name)
-            yield new_code_cell(answer if worked else stub(name))
+            yield new_code_cell(answer if worked else stub(name), metadata=metadata)
         elif "answer" in tags:
             answer = text
             blanked = re.sub(r'(?m)^(    "\w+"): .+,$', r"\1: None,", text)
-            yield new_code_cell(answer if worked else blanked, metadata=_VARIES)
+            yield new_code_cell(answer if worked else blanked, metadata=metadata)
         elif answer:
             if name:
                 yield new_code_cell(f"{name} = check({name})")
             if not worked:
                 yield new_markdown_cell(_help(answer, text))
             name = answer = None
+        elif "listing" in tags:
+            yield new_markdown_cell(_listing(text))
         elif "quiz" in tags:
-            yield new_markdown_cell(quiz(text))
+            yield new_markdown_cell(quiz(text), metadata=metadata)
         elif cell.cell_type == "markdown":
-            yield new_markdown_cell(_relinked(text, worked))
+            yield new_markdown_cell(_relinked(text, worked), metadata=metadata)
         else:
-            yield new_code_cell(text, metadata=_VARIES if tags else {})
+            yield new_code_cell(text, metadata=metadata)
 
 
 def _exercise_name(text: str) -> str:
     if not (match := re.fullmatch(r"from course_utils\.core import (\w+)", text.strip())):
         raise ValueError(f"An exercise cell is one import from course_utils.core, not: {text}")
     return match[1]
+
+
+def _listing(text: str) -> str:
+    """The source of the functions that an import names, to read and not to run."""
+    statement: Any = ast.parse(text).body[0]
+    module = importlib.import_module(statement.module)
+    sources = [inspect.getsource(getattr(module, alias.name)) for alias in statement.names]
+    return "```python\n" + "\n\n".join(sources) + "```"
 
 
 def solution(name: str) -> str:
@@ -136,7 +160,8 @@ def _relinked(text: str, worked: bool) -> str:
 
 
 def title(lesson: Path) -> str:
-    return re.findall(r"(?m)^# # (.+)", lesson.read_text(encoding="utf-8"))[0]
+    (cell,) = tagged(_read(lesson).cells, "title")
+    return cell.source.splitlines()[0].removeprefix("# ")
 
 
 def _links(lesson: Path, worked: bool) -> str:

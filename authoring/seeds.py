@@ -8,7 +8,7 @@ from collections import defaultdict
 from pathlib import Path
 
 from authoring.build import chosen_lessons
-from authoring.editions import edition, notebook_path
+from authoring.editions import VARIES, edition, notebook_path, tagged
 from authoring.running import run
 
 
@@ -18,14 +18,13 @@ def try_seeds(lesson: Path) -> None:
     for seed in range(5):
         notebook = edition(lesson, worked=True)
         cells = [cell for cell in notebook.cells if cell.cell_type == "code"]
-        if not any("SEED = 0" in cell.source for cell in cells):
+        if not tagged(cells, "seed"):
             return
-        for cell in cells:
-            cell.source = cell.source.replace("SEED = 0", f"SEED = {seed}")
+        tagged(cells, "seed")[0].source += f"\nSEED = {seed}"
         run(notebook, notebook_path(lesson, worked=True).parent)
         for cell in cells:
             text = [output.get("text") or output.data["text/plain"] for output in cell.outputs]
-            if first_text.setdefault(cell.id, text) != text and not cell.metadata.get("tags"):
+            if first_text.setdefault(cell.id, text) != text and not tagged([cell], VARIES):
                 raise SystemExit(f'{lesson.name}: tag this cell "varies":\n{cell.source}')
             for output in cell.outputs:
                 claim = output.get("metadata", {}).get("claim")

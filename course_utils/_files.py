@@ -15,7 +15,7 @@ from huggingface_hub.utils import logging as hub_logging
 from tqdm import tqdm
 
 from course_utils._disk import sha256_of
-from course_utils._notebook import progress
+from course_utils._progress import progress
 from course_utils._sources import SOURCES, HubFile
 
 _DISK_ERRORS = (errno.EACCES, errno.EROFS, errno.ENOSPC, errno.ENOTDIR, errno.EEXIST)

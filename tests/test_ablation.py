@@ -8,25 +8,18 @@ import pytest
 import torch
 
 from course_utils import core
-from course_utils.experiments import ROLES, _ablation, ablation_sweep, hunt
-from course_utils.experiments._saved_results import SavedResults
-from course_utils.models import _texts, load_model, standard_passage
+from course_utils.experiments import ROLES, ablation_sweep, hunt
+from course_utils.models import Model, _texts, load_model, standard_passage
 
 pytestmark = pytest.mark.download
 HEADS = [(0, 1), (5, 5), (11, 0)]
 
 
 @pytest.fixture
-def cache(tmp_path, monkeypatch):
-    monkeypatch.setenv("MHA_COURSE_CACHE", str(tmp_path / "saved é"))
-    return tmp_path / "saved é"
-
-
-@pytest.fixture
 def computed(monkeypatch):
     """Grows by one for each head that a sweep really computes."""
-    calls, real = [], _ablation._perplexity
-    monkeypatch.setattr(_ablation, "_perplexity", lambda *args: calls.append(1) or real(*args))
+    calls, real = [], Model.loss
+    monkeypatch.setattr(Model, "loss", lambda *args: calls.append(1) or real(*args))
     return calls
 
 
@@ -64,13 +57,14 @@ def test_ablations_agree_with_transformers(model, oracle, method, cache):
         assert model.without(HEADS).perplexity(tokens) == theirs(HEADS)
 
 
+@pytest.mark.after_lesson_09
 def test_the_standard_passage_matches_the_reference_table(gpt2):
     table = Path(os.environ.get("MHA_COURSE_DATA", "")) / "gpt2_ablation.json"
     if not table.exists():
         pytest.skip("MHA_COURSE_DATA holds no gpt2_ablation.json to compare with")
     wanted, passage = json.loads(table.read_text()), gpt2.encode(standard_passage()[0])[:512]
     for method, heads in {"zero": None, "mean": [(0, h) for h in range(12)]}.items():
-        results = ablation_sweep(gpt2, passage, heads, method)  # lesson 09 then reuses these
+        results = ablation_sweep(gpt2, passage, heads, method)
         assert len(results) == (12 if heads else 144)
         assert results == pytest.approx(
             {(b, h): wanted[method][b][h] for b, h in results}, 1e-3
@@ -119,32 +113,24 @@ def test_a_learners_own_code_is_never_answered_from_saved_results(gpt2, tokens, 
         gpt2.using(lambda block, q, k, v, cache: (*flat(q, k, v), None)),
     ):
         assert ablation_sweep(own, tokens, HEADS[:1]) != saved
-    assert len(list(cache.iterdir())) == 1
+    assert len(list(cache.glob("*.json"))) == 1
 
 
-@pytest.mark.parametrize(
-    "damage",
-    [lambda t: t[:40], lambda t: "[]", lambda t: t.replace("1.5", "2.5"), lambda t: "\xff"],
-)
-def test_a_damaged_file_holds_nothing_and_is_replaced(cache, damage):
-    saved = SavedResults("test", [torch.ones(2)])
-    saved.add("a", 1.5)
-    (file,) = cache.iterdir()
-    file.write_text(damage(file.read_text()), encoding="latin-1")
-    assert saved.load() == {}
-    saved.add("b", 3.0)
-    assert (saved.load(), list(cache.iterdir())) == ({"b": 3.0}, [file])
+def test_a_sweep_under_autocast_saves_the_true_values(gpt2, tokens, cache):
+    wanted = {head: gpt2.perplexity(tokens, [head]) for head in HEADS}
+    with torch.autocast("cpu"):
+        assert ablation_sweep(gpt2, tokens, HEADS) == pytest.approx(wanted, 1e-4)
+    assert ablation_sweep(gpt2, tokens, HEADS) == pytest.approx(wanted, 1e-4)
 
 
-def test_a_format_1_file_still_opens(cache):
-    cache.mkdir()
-    (cache / "test-e0a1b44bacac36e0b8da0330354f4bb7.json").write_text(
-        '{"format": 1'
-        ', "key": "e0a1b44bacac36e0b8da0330354f4bb72f1c862603274cb652c2c2612c0afea9"'
-        ', "results": {"0.1": 1.5}'
-        ', "check": "54a9824d05ea388024767f9c380b657525b8e1fd6cbee5922bdbc65dd758a866"}'
-    )
-    assert SavedResults("test", [torch.ones(2)]).load() == {"0.1": 1.5}
+def test_a_sweep_at_lower_precision_is_not_saved(gpt2, tokens, cache):
+    matmul = torch.backends.mkldnn.matmul
+    usual, matmul.fp32_precision = matmul.fp32_precision, "bf16"
+    try:
+        assert list(ablation_sweep(gpt2, tokens, HEADS[:1])) == HEADS[:1]
+    finally:
+        matmul.fp32_precision = usual
+    assert not cache.exists()
 
 
 def test_a_cache_that_cannot_be_written_costs_only_a_note(gpt2, tokens, cache, capsys):

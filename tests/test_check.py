@@ -6,7 +6,7 @@ import torch
 from nbformat.v4 import new_code_cell, new_notebook
 
 from course_utils import core
-from course_utils._notebook import note_html
+from course_utils._cards import note_html
 from course_utils.exercises import check, claim, recall
 
 SCORES = "def attention_scores(q, k):\n    return q @ k.mT / root(q.shape[-1])"

@@ -1,5 +1,7 @@
 """The core against torch's own attention, over odd shapes."""
 
+import inspect
+
 import pytest
 import torch
 from hypothesis import given
@@ -9,6 +11,7 @@ from torch.nn.functional import cross_entropy, scaled_dot_product_attention
 from torch.testing import assert_close
 
 from course_utils import core
+from course_utils.core._shapes import Shapes
 
 size = st.integers(1, 7)
 few = st.integers(1, 3)
@@ -116,8 +119,8 @@ z = torch.zeros
 @pytest.mark.parametrize(
     ("name", "args", "words"),
     [
-        ("attention", (z(3, 4), z(3, 5), z(3, 4)), "4 wide and keys are 5"),
-        ("attention", (z(3, 4), z(3, 4), z(2, 4)), "3 keys and 2 values"),
+        ("attention", (z(3, 4), z(3, 5), z(3, 4)), "d_head cannot be both 5 and 4"),
+        ("attention", (z(3, 4), z(3, 4), z(2, 4)), "one value for each key"),
         ("attention", (z(4), z(3, 4), z(3, 4)), "n_query, d_head"),
         ("attention", (z(5, 4), z(3, 4), z(3, 4)), "causal=False"),
         ("attention", (z(0, 4), z(0, 4), z(0, 4)), "at least one key"),
@@ -127,13 +130,25 @@ z = torch.zeros
         ("split_heads", (z(1, 3, 10), 3), "from 1, 2, 5, 10"),
         ("split_heads", (z(1, 3, 10), 0), "1 or more"),
         ("split_heads", (z(1, 3, 10), 2.0), "whole number"),
-        ("split_heads", (z(3, 10), 2), "batch, position, d_model"),
+        ("split_heads", (z(3, 10), 2), "batch, position, n_heads"),
         ("merge_heads", (z(1, 3, 10),), "n_heads, position"),
         ("grouped_attention", (z(1, 6, 2, 4), z(1, 4, 2, 4), z(1, 4, 2, 4)), "does not divide"),
-        ("grouped_attention", (z(1, 4, 2, 4), z(1, 2, 2, 4), z(1, 1, 2, 4)), "in k and"),
-        ("grouped_attention", (z(2, 4, 2, 4), z(1, 2, 2, 4), z(1, 2, 2, 4)), "batch of 2"),
-        ("multi_head_attention", (z(1, 2, 6), *z(3, 8, 6), z(6, 6), 2), "w_q has 8 rows"),
-        ("multi_head_attention", (z(1, 2, 6), *z(3, 6, 6), z(8, 6), 2), "w_o has 8 rows"),
+        (
+            "grouped_attention",
+            (z(1, 4, 2, 4), z(1, 2, 2, 4), z(1, 1, 2, 4)),
+            "n_kv_heads cannot be both",
+        ),
+        (
+            "grouped_attention",
+            (z(2, 4, 2, 4), z(1, 2, 2, 4), z(1, 2, 2, 4)),
+            "batch cannot be both",
+        ),
+        ("multi_head_attention", (z(1, 2, 6), *z(3, 8, 6), z(6, 6), 2), "w_q is .* needs .T"),
+        (
+            "multi_head_attention",
+            (z(1, 2, 6), *z(3, 6, 6), z(8, 6), 2),
+            "w_o is .* both 8 and 6",
+        ),
         ("multi_head_attention", (z(1, 2, 6), *z(4, 6, 6), 4), "does not divide"),
         (
             "cached_attention",
@@ -145,8 +160,49 @@ z = torch.zeros
         ("repeat_kv", (z(1, 2, 3, 4), 5), "does not divide"),
         ("perplexity", (z(1, 9), z(1).long()), "two tokens"),
         ("induction_score", (z(3, 3), torch.arange(3)), "twice"),
+        ("softmax", ([1, 2],), "torch.as_tensor"),
+        ("dot", (z(3), z(4)), "width cannot be both 4 and 3"),
+        ("mlp", (z(2, 3), z(3, 5), z(4), z(5, 3), z(3)), "b_in is"),
+        ("cache_bytes", ({"n_layer": 12}, 1, 1, 2), "num_hidden_layers"),
+        ("ceiling", (1, 0), "n_requests is 0"),
+        ("attention", (*z(3, 3, 4), z(3, 3).bool()), "takes no mask"),
+        ("attention", (z(3, 4), z(3, 4).double(), z(3, 4)), "one floating-point type"),
+        ("unpack_qkv", (z(4, 6), z(5)), "bias is"),
+        ("gpt2_block", (z(1, 2, 3), None, None, None, None), "Pass a function"),
+        ("side_by_side", (z(2, 3), [z(3, 3, 4)], z(5, 3)), "4 wide in all"),
+        ("zero_write", (z(1, 2, 3, 4), z(8, 5), 1), "list of heads"),
+        ("perplexity", (z(2, 9), torch.tensor([0, 9])), "tokens 0 to 8"),
     ],
 )
 def test_bad_arguments_are_explained(name, args, words):
     with pytest.raises(ValueError, match=words):
         getattr(core, name)(*args)
+
+
+@pytest.mark.parametrize("name", core.__all__)
+def test_every_tensor_is_declared_and_so_checked(name):
+    function = getattr(core, name)
+    parameters = inspect.signature(function).parameters
+    tensors = {
+        n for n, p in parameters.items() if p.annotation in (torch.Tensor, torch.Tensor | None)
+    }
+    assert set(Shapes(function.__doc__).axes) == tensors
+    with pytest.raises(ValueError, match="Pass|Convert|must"):
+        function(*[object()] * len(parameters))
+    with pytest.raises(TypeError, match=rf"^{name}\(\) missing"):
+        function()
+
+
+@pytest.mark.parametrize(
+    ("name", "shapes", "counts"),
+    [
+        ("attention", [(3, 4)] * 3, []),
+        ("multi_head_attention", [(1, 3, 4)] + [(4, 4)] * 4, [2]),
+        ("cached_attention", [(1, 3, 4)] + [(4, 4)] * 4, [2]),
+        ("grouped_layer", [(1, 3, 4), (4, 4), (4, 2), (4, 2), (4, 4)], [2, 1]),
+        ("rotary_attention", [(1, 2, 3, 4)] * 3, []),
+    ],
+)
+def test_the_layers_run_on_another_device(name, shapes, counts):
+    result = getattr(core, name)(*(z(shape, device="meta") for shape in shapes), *counts)
+    assert result[0].device.type == "meta"

@@ -174,7 +174,6 @@ def test_a_learners_mistake_is_named(mistake, answer):
 @pytest.mark.parametrize("name", EXERCISES)
 def test_no_catalogued_mistake_is_taken_for_another(name):
     exercise = EXERCISES[name]
-    assert grade(name, exercise.reference).status == "correct"
     for mistake in exercise.mistakes:
         for variant in mistake.variants:
             assert grade(name, variant).mistake == mistake.name

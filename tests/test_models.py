@@ -1,6 +1,9 @@
 """Both models against transformers, the independent oracle."""
 
+import re
+
 import huggingface_hub
+import numpy as np
 import pytest
 import torch
 from torch.testing import assert_close
@@ -8,7 +11,15 @@ from torch.testing import assert_close
 from course_utils import core
 from course_utils import visuals as show
 from course_utils.experiments import ablation_sweep, hunt
-from course_utils.models import _model, _texts, calibration_text, load_model, standard_passage
+from course_utils.models import (
+    _forward,
+    _replacements,
+    _texts,
+    _tokens,
+    calibration_text,
+    load_model,
+    standard_passage,
+)
 
 pytestmark = pytest.mark.download
 TEXT = "The hungry cat under the table waited"
@@ -52,8 +63,9 @@ def test_the_perplexities_that_the_lessons_quote(name, model, oracle):
 def test_a_long_text_is_attended_to_in_pieces_with_the_same_result(model, monkeypatch):
     tokens = model.encode(TEXT)
     whole = model.logits(tokens)
-    monkeypatch.setattr(_model, "_LONGEST_PATTERN", 3)
+    monkeypatch.setattr(_replacements, "LONGEST_PATTERN", 3)
     assert_close(model.logits(tokens), whole, atol=1e-3, rtol=0)
+    assert_close(model.fused().logits(tokens), whole, atol=1e-3, rtol=0)
     with pytest.raises(ValueError, match="at most 3"):
         model.patterns(tokens)
 
@@ -91,6 +103,37 @@ def test_every_block_runs_the_callers_attention_with_no_network(name, model, mon
     tokens = model.encode(TEXT)
     assert_close(load_model(name, attention).logits(tokens), model.logits(tokens))
     assert shapes == [(1, model.n_heads, 7, 64)] * len(model.blocks)
+
+
+def test_the_model_runs_on_the_learners_functions(name, model, monkeypatch):
+    called = []
+    attention = {"gpt2": "grouped_attention", "smollm2": "rotary_attention"}[name]
+    for function in ["gpt2_block", attention, "merge_heads"]:
+
+        def counted(*args, function=function):
+            called.append(function)
+            return getattr(core, function)(*args)
+
+        monkeypatch.setattr(_forward, function, counted)
+    model.logits(model.encode(TEXT))
+    assert called == ["gpt2_block", attention, "merge_heads"] * len(model.blocks)
+
+
+def test_numpy_integers_count_as_integers(gpt2):
+    assert torch.equal(gpt2.generate([5], np.int64(2)), gpt2.generate([5], 2))
+    as_numpy = hunt(gpt2, "verb to subject", np.int64(2), np.int64(1))
+    assert as_numpy.texts == hunt(gpt2, "verb to subject", 2, 1).texts
+
+
+def test_a_long_text_is_encoded_in_stretches_with_the_same_tokens(model, monkeypatch):
+    text = (
+        _texts.own_passage() + "a  b\r\n\r\n 12 345 \u00a0 猫\n猫 's <|endoftext|> \n  x \t y "
+    )
+    whole = model._tokenizer.encode(text, add_special_tokens=False).ids
+    shortest = _tokens._STRETCH.pattern.replace("20000", "1")
+    monkeypatch.setattr(_tokens, "_STRETCH", re.compile(shortest, re.DOTALL))
+    assert len(_tokens._STRETCH.findall(text)) > 500
+    assert model.encode(text).tolist() == whole
 
 
 def test_text_survives_the_tokenizer(model):
@@ -131,7 +174,13 @@ def test_the_pieces_that_lesson_00_shows(gpt2):
         (lambda m: ablation_sweep(m, [5] * 1025), "at most 1,024"),
         (lambda m: m.logits([5], lambda *_: None), "must return a tensor"),
         (lambda m: m.using(lambda *_: None).logits([5]), "three things"),
+        (lambda m: m.fused().patterns([5]), "no pattern"),
+        (lambda m: load_model("gpt2", lambda q, k, v: v).logits([5]), "two things"),
         (lambda m: hunt(m, "rhyme"), "Choose from"),
+        (lambda m: hunt("gpt2", "verb to subject"), "load_model"),
+        (lambda m: ablation_sweep(torch.nn.Linear(1, 1), [5, 6]), "load_model"),
+        (lambda m: show.atlas(torch.nn.Linear(1, 1), "a b"), "load_model"),
+        (lambda m: show.head_switches(None), "load_model"),
         (lambda m: show.atlas(m, ""), "no text"),
         (lambda m: show.atlas(m, "cat"), "One token"),
         (lambda m: show.atlas(m, "a " * 70), "at most 64"),

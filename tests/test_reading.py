@@ -34,6 +34,31 @@ def test_every_way_of_saving_gives_the_same_text(read, mark, encoding, line_end)
     assert read(mark + TEXT.replace("\n", line_end).encode(encoding)) == TEXT
 
 
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        ("„Das ist süß“", "cp1252"),
+        ("It’s £5, or €6.", "cp1252"),
+        ("Le chat affamé attendait près de la fenêtre, où il a passé Noël.", "cp1252"),
+        ("Il gatto è così affamato che non può più aspettare, però resta lì.", "cp1252"),
+        ("El niño comió mañana.", "cp1252"),
+        ("Não há ação sem razão.", "cp1252"),
+        ("Han är här på ön.", "cp1252"),
+        pytest.param("The cat waited. " * 20_000 + "Café ½", "cp1252", id="a late accent"),
+        pytest.param("The cat waited. " * 20_000 + "Café 猫", "utf-8", id="late UTF-8"),
+        ("Głodny kot czekał pod stołem, aż skończą się ćwiczenia.", "cp1250"),
+        ("Голодная кошка ждала под столом.", "cp1251"),
+        ("Голодная кошка ждала под столом.", "koi8-r"),
+        ("Привет, мир", "utf-16-le"),
+        ("お腹を空かせた猫がテーブルの下で待っていた。", "shift_jis"),
+        ("お腹を空かせた猫がテーブルの下で待っていた。", "euc-jp"),
+        ("The cat, 猫", "utf-32"),
+    ],
+)
+def test_a_text_in_its_usual_code_page_comes_back(read, text, encoding):
+    assert read(text.encode(encoding)) == text
+
+
 @given(text=st.text(st.characters(categories=["L", "N", "P", "S", "Zs"])))
 def test_any_text_with_a_known_encoding_comes_back(read, text):
     for mark, encoding in SAVED_AS[:4]:
@@ -43,11 +68,8 @@ def test_any_text_with_a_known_encoding_comes_back(read, text):
 @pytest.mark.parametrize(
     ("raw", "words"),
     [
-        ("Café".encode() + " é".encode("cp1252"), "ambiguous"),
-        ("Привет, мир".encode("cp1251"), "ambiguous"),
-        ("Привет, мир".encode("utf-16-le"), "ambiguous"),
-        ("猫が待っていた。".encode("utf-16-le"), "ambiguous"),
-        ("Cut off in a quote ”".encode()[:-1], "ambiguous"),
+        ("Café".encode() + " é".encode("cp1252"), "damaged"),
+        ("猫が待っていた。".encode("utf-16-le"), "cannot be told"),
         (codecs.BOM_UTF16_LE + b"a\0b", "damaged"),
         (b"%PDF-1.7 text", "is a PDF"),
         (b"PK\x03\x04", "Word document"),

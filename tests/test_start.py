@@ -1,8 +1,10 @@
 """start.py's decisions, with a pretend machine in place of the commands that it runs."""
 
+import os
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -104,6 +106,18 @@ def test_a_moved_folder_is_linked_again_and_keeps_its_packages(machine, monkeypa
     live_in(start.ROOT.rename(start.ROOT.with_name("elsewhere")), monkeypatch)
     start.install(start.COURSE)
     assert (len(machine.installs), machine.venvs_made) == (2, 1)
+
+
+def test_an_older_kit_is_topped_up_with_only_what_it_lacks(machine, monkeypatch):
+    kit = Path(__file__).parent / "released" / "b2535c3" / "kit"
+    monkeypatch.setattr(os, "environ", dict(os.environ))
+    start.use_kit(kit)
+    (start.ROOT / start.COURSE).write_text("torch==2.13.0\nnewer==1\n-e .")
+    start.install(start.COURSE)
+    assert machine.installs == [["newer==1"], ["-r", start.COURSE]]
+    machine.pip_fails = True
+    with pytest.raises(SystemExit, match="kit's own copy"):
+        start.fetch_what_the_kit_lacks("newer==1")
 
 
 def test_an_unknown_command_installs_nothing(machine):

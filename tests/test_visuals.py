@@ -4,6 +4,7 @@ import torch
 
 from authoring.running import WIDGET_VIEW
 from course_utils import visuals as show
+from course_utils.visuals import _head_maps
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 AWKWARD = ["<b>", r"$\frac$", "🐈", "猫", "a\nb"]
@@ -31,6 +32,29 @@ def test_a_figure_describes_its_numbers():
     picture = show.bars({"a": 0.25, "b": float("inf")}, "Title", x="x")
     assert repr(picture) == "Figure: Title. a: 0.25; b: ∞."
     assert "−∞" in repr(show.matrices([[1.0, -torch.inf]], "Masked"))
+
+
+def test_a_small_number_keeps_its_digits():
+    assert repr(show.table({"row": {"a": 0.001, "b": -2e-7, "c": 0.0}})).endswith(
+        "0.001 | −2e−07 | 0"
+    )
+
+
+def test_a_curve_whose_name_starts_with_an_underscore_is_in_the_legend():
+    def drawn(name):
+        return show.curves({"a": {0: 1}, name: {0: 2}}, "Title", x="x", y="y").png
+
+    assert drawn("_under") != drawn("_other")
+
+
+def test_live_draws_the_results_so_far_and_then_clears(monkeypatch):
+    shown = []
+    monkeypatch.setattr(_head_maps, "passing_output", lambda: shown.append)
+    with show.live(lambda results: show.head_map(results, "So far", unit="x")) as watch:
+        watch({(0, 1): 0.5}, 12)
+    assert "About 15 seconds left" in shown[0]
+    assert "0.1: 0.50" in shown[0]
+    assert shown[1:] == [None]
 
 
 def test_an_explorer_is_one_output_and_shows_its_errors_in_place():

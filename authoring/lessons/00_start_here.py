@@ -1,8 +1,9 @@
-# %% [markdown]
+# %% [markdown] tags=["title"]
 # # 00 · Start here
 #
 # **GPT-2 has 12 attention heads in each of its blocks. Why not one big one?**
-#
+
+# %% [markdown]
 # This course answers that by experiment. You will build a head, find a small job that it cannot
 # do however wide you make it, and fix it. At the end, GPT-2 writes text through your code.
 #
@@ -125,7 +126,8 @@ show.matrices(x, "One row per token", rows=tokens, columns=["alive", "furry", "a
 # ## A dot product measures agreement
 #
 # A row of two numbers can be drawn as an arrow. Below, `a` stays put and you can turn and stretch `b`.
-#
+
+# %% [markdown] tags=["predict"]
 # > **Predict.** At what angle is the dot product largest? Where is it zero?
 
 
@@ -162,7 +164,8 @@ show.matrices(rows @ rows.T, title, rows=nouns, columns=nouns)
 # $$\text{softmax}(s)_i = \frac{e^{s_i}}{e^{s_1} + \dots + e^{s_n}}$$
 #
 # (Below, `torch.stack` piles rows into a table.)
-#
+
+# %% [markdown] tags=["predict"]
 # > **Predict.** What happens to the shares if you add 10 to every score? If you triple every score?
 
 # %%
@@ -230,7 +233,8 @@ show.matrices(
 # texts, each of 7 tokens, each a row of 3 numbers.
 #
 # `@` multiplies the last two axes, and repeats that for every axis in front.
-#
+
+# %% [markdown] tags=["predict"]
 # > **Predict** each line below. As with lists, −1 means the last and −2 the one before it.
 
 # %%
@@ -274,13 +278,14 @@ print("the last length:    ", texts.shape[-1])
 # - [x] All 768 numbers of token 3, and no other token
 #   A projection reads a whole row, and only that row.
 
-# %% [markdown]
+# %% [markdown] tags=["takeaways"]
 # ## Takeaways
 #
 # - Text is a table with a row per token. Blocks add to it.
 # - A dot product scores how well two rows agree.
 # - Softmax turns scores into shares, and only the gaps between scores matter.
-#
+
+# %% [markdown]
 # ## Sources
 #
 # - Elhage et al., [A Mathematical Framework for Transformer Circuits](https://transformer-circuits.pub/2021/framework/index.html) (2021), for the view of the residual stream as something that blocks read and write.

@@ -1,10 +1,11 @@
-# %% [markdown]
+# %% [markdown] tags=["title"]
 # # 01 · One head
 #
 # > The hungry cat under the table **waited**
 #
 # **Who waited, and how could a model find out?**
-#
+
+# %% [markdown]
 # The row for "waited" knows nothing about cats. The answer is four rows back, and the nearest noun
 # is the wrong one. In another sentence it would be somewhere else, so no fixed rule of distance
 # will do. The row has to search by *content*. The device that does this is an **attention head**.
@@ -12,7 +13,7 @@
 # *After this lesson (about 40 minutes) you can work out attention by hand, write it in five lines,
 # and say what each line is for.*
 
-# %%
+# %% tags=["seed"]
 import torch
 from torch import Tensor
 
@@ -52,7 +53,8 @@ show.matrices(
 
 # %% [markdown]
 # **Step 1: compare.** The dot product of the query with a key is that token's **score**.
-#
+
+# %% [markdown] tags=["predict"]
 # > **Predict.** The query is (1, 0). Work out the three scores in your head.
 
 # %%
@@ -85,7 +87,8 @@ print(f"furry {blend[0]:.1f}, wants food {blend[1]:.1f}")
 # being told where to look. Compare, share out, blend: that is attention.
 #
 # Now move the query yourself.
-#
+
+# %% [markdown] tags=["predict"]
 # > **Predict.** Which query fetches "hungry"? What does the query (0, 0) fetch? Can you push the
 # > blend outside the grey triangle?
 
@@ -112,7 +115,8 @@ show.explore(
 #
 # To see what that does, we use `torch.randn`, which fills a tensor of the shape you ask for with random
 # numbers of typical size 1. `manual_seed` makes them the same on every run, until you change `SEED`.
-#
+
+# %% [markdown] tags=["predict"]
 # > **Predict.** A query meets 8 keys, all filled with random numbers, as they are before a model is
 # > trained. No key deserves to win. How much weight does the luckiest get when `d_head` is 2? When it is 1,024?
 
@@ -197,7 +201,8 @@ from course_utils.core import causal_mask
 # %% [markdown]
 # To hide a key, we overwrite its score before the softmax. `scores.masked_fill(where, number)` returns
 # a copy with `number` wherever `where` is `True`, and `~` swaps `True` with `False`.
-#
+
+# %% [markdown] tags=["predict"]
 # > **Predict.** Is 0 the right number to write there?
 
 # %%
@@ -219,9 +224,11 @@ show.patterns(
 # squares are the hidden future.
 #
 # ## Put it together
-#
+
+# %% [markdown] tags=["diagram"]
 # ![One head. The rows of x are projected to queries, keys and values. Queries and keys give scores, which are masked and turned by softmax into a pattern. The pattern blends the values.](../images/one_head.svg)
-#
+
+# %% [markdown]
 # $$\text{pattern} = \text{softmax}\left(\frac{q\,k^\top}{\sqrt{d_\text{head}}}\ \text{with the future set to} -\infty\right) \qquad \text{output} = \text{pattern}\ v$$
 #
 # ### Exercise: attention
@@ -240,7 +247,8 @@ from course_utils.core import attention
 # %% [markdown]
 # PyTorch has this built in. Compare the two on random numbers. Then test what the mask promises, by
 # replacing the last token's key and value.
-#
+
+# %% [markdown] tags=["predict"]
 # > **Predict.** Which of the 7 output rows will change?
 
 # %%
@@ -314,7 +322,7 @@ w_q = matrix({"verb": [4.0, 4.0]})
 w_k = matrix({"noun": [1.0, 0.0], "alive": [0.0, 1.0]})
 w_v = matrix({"alive": [1.0, 0.0], "furniture": [0.0, 1.0]})
 
-# %% [markdown]
+# %% [markdown] tags=["predict"]
 # > **Predict.** Whom does "waited" read most, and who comes second? And what will the other rows do,
 # > given that their queries are all zero?
 
@@ -332,7 +340,8 @@ claim('"waited" puts most of its weight on "cat".', pattern[-1, 2], above=0.9)
 # an average. A head cannot abstain. Remember that when you meet GPT-2's patterns.
 #
 # Was it really content that found the cat? Keep the matrices and move the words.
-#
+
+# %% [markdown] tags=["predict"]
 # > **Predict.** Will the pattern change? Will what "waited" fetches?
 
 # %%
@@ -378,13 +387,14 @@ claim('"waited" fetches exactly the same blend.', torch.allclose(new_output[-1],
 # - [ ] The keys and values, but not the queries
 #   All three are projections of the text, so all three change with it.
 
-# %% [markdown]
+# %% [markdown] tags=["takeaways"]
 # ## Takeaways
 #
 # - A head compares queries with keys, shares out weight by softmax, and blends the values.
 # - Queries and keys decide *whom* to read. Values decide *what* comes back.
 # - The scale keeps a wide head from saturating, and the mask hides the future.
-#
+
+# %% [markdown]
 # "waited" has found its subject. Next it will want three things at once.
 #
 # ## Sources

@@ -1,10 +1,11 @@
-# %% [markdown]
+# %% [markdown] tags=["title"]
 # # 02 · Why widening fails
 #
 # > The **hungry** **cat** under the **table** waited
 #
 # **If one head is not enough, why not make it wider?**
-#
+
+# %% [markdown]
 # To guess what follows "waited", it helps to know who waited (a cat), in what state (hungry), and
 # where (under the table). "For scraps" needs all three, and all three must arrive in one row.
 #
@@ -14,7 +15,7 @@
 # *After this lesson (about 45 minutes) you can say what limits a single head, predict its score
 # before you train it, and name the case where the limit does not apply.*
 
-# %%
+# %% tags=["seed"]
 import torch
 from torch import Tensor
 
@@ -35,7 +36,8 @@ one_head = recall("one_head")
 # weights. The trouble is one row wanting two things.)
 #
 # The natural compromise is to read half of each. Call what a token has to tell us its **payload**.
-#
+
+# %% [markdown] tags=["predict"]
 # > **Predict.** In "dog bites man", a row reads half of the biter and half of the bitten. Can it
 # > tell that from "man bites dog"?
 
@@ -77,7 +79,8 @@ from course_utils.core import variance_explained
 # Imagine 4,000 sentences built like ours, each with its own adjective, subject and place. We stand
 # in for them with random payloads. You choose the pattern. Then `lstsq` (least squares) finds the
 # best possible matrix for turning your blend into each answer.
-#
+
+# %% [markdown] tags=["predict"]
 # > **Predict.** Is there a setting that answers both questions? Try to reach the star.
 
 # %% tags=["varies"]
@@ -155,7 +158,8 @@ def score_one_head(task: Lookup, width: int, steps: int = 600) -> float:
 
 # %% [markdown]
 # First make sure that the head can learn at all, by asking for just one payload.
-#
+
+# %% [markdown] tags=["predict"]
 # > **Predict.** A payload is 8 numbers. What will heads of width 2, 4 and 8 score?
 
 # %% tags=["varies"]
@@ -172,7 +176,8 @@ show.bars(
 # worth something, and our training works.
 #
 # Now three requests. The answer is 24 numbers.
-#
+
+# %% [markdown] tags=["predict"]
 # > **Predict.** Write down a score for width 8, for width 64 and for width 768. (The runs take about 15 seconds.)
 
 # %% tags=["varies"]
@@ -189,7 +194,8 @@ show.curves(
 
 # %% [markdown]
 # At width 768 the head has room for the answer 32 times over, and it does no better than at width 8.
-#
+
+# %% [markdown] tags=["predict"]
 # > **Predict.** Perhaps it only needs longer. Will ten times the training help? (About 15 seconds.)
 
 # %% tags=["varies"]
@@ -212,7 +218,8 @@ claim("Ten times the training ends at a third too.", patient, above=0.303, below
 #
 # The number of independent directions in a table is its **rank**. Fix a pattern, and collect the
 # head's outputs for 1,000 sets of payloads.
-#
+
+# %% [markdown] tags=["predict"]
 # > **Predict.** The table has 768 columns. What is its rank?
 
 # %%
@@ -288,7 +295,7 @@ def score_heads(task: Lookup, n_heads: int, width: int = 48) -> dict[str, float]
     return {"d_head": d_head, "parameters": sum(w.numel() for w in weights), "score": score}
 
 
-# %% [markdown]
+# %% [markdown] tags=["predict"]
 # > **Predict.** Your `ceiling` says what is possible. Will training get there? And what about 24 heads,
 # > each only 2 wide? (The next two cells take about 15 seconds each.)
 
@@ -299,7 +306,7 @@ runs = {n_heads: score_heads(task, n_heads) for n_heads in [1, 2, 3, 12]}
 runs[24] = score_heads(task, 24)
 show.table(runs, "heads")
 
-# %% tags=["varies"]
+# %% tags=["varies", "readme-figure"]
 show.curves(
     {"trained, total width 48": {n_heads: run["score"] for n_heads, run in runs.items()}},
     "Same width, same parameters: three heads do what one cannot",
@@ -346,7 +353,7 @@ show.matrices(
     rows=["1st wanted", "2nd wanted", "3rd wanted", "their blend"],
 )
 
-# %% [markdown]
+# %% [markdown] tags=["predict"]
 # > **Predict.** What does one head of width 48 score now?
 
 # %% tags=["varies"]
@@ -402,14 +409,15 @@ claim("With slots, one head fetches all three.", score_one_head(slotted, 48), ab
 # - [x] They have three softmaxes
 #   Three sets of weights mean three different blends, kept apart until `w_o` reads them.
 
-# %% [markdown]
+# %% [markdown] tags=["takeaways"]
 # ## Takeaways
 #
 # - A head gives each source one weight, which applies to everything that source offers.
 # - Width sets how much a head can carry. The number of heads sets how many different blends a row can get.
 # - On this task, H patterns chosen by address explain at most min(H, R) / R of R requests, and training gets there.
 # - If the sources keep their payloads apart, one head is enough.
-#
+
+# %% [markdown]
 # ## Sources
 #
 # - Vaswani et al., [Attention Is All You Need](https://arxiv.org/abs/1706.03762) (2017): section 3.2.2 for the argument from averaging, and table 3 for the BLEU scores, which are on the development set.

@@ -1,8 +1,9 @@
-# %% [markdown]
+# %% [markdown] tags=["title"]
 # # 03 · Many heads
 #
 # **GPT-2 splits 768 numbers among 12 heads. Which 768 numbers?**
-#
+
+# %% [markdown]
 # Many explanations say that each head gets a twelfth of the token's row. You will test that by
 # measurement. On the way, you will turn your loop over heads into the
 # layer that real models use.
@@ -10,7 +11,7 @@
 # *After this lesson (about 45 minutes) you can write a multi-head layer, spot a reshape that
 # scrambles it, and say what an extra head costs.*
 
-# %%
+# %% tags=["seed"]
 import torch
 from torch import Tensor
 from torch.utils.flop_counter import FlopCounterMode
@@ -42,7 +43,8 @@ from_the_loop.shape
 # %% [markdown]
 # The loop makes nine small projections. Computers prefer a few large ones, so lay the three heads'
 # query matrices side by side as one matrix, and do the same for keys and values.
-#
+
+# %% [markdown] tags=["predict"]
 # > **Predict.** Where in `x @ w_q` will you find head 1's queries?
 
 # %%
@@ -62,7 +64,8 @@ claim("They are columns 4 to 7.", torch.allclose((x @ w_q)[..., 4:8], its_own, a
 # We have `(batch, position, 12)` and want `(batch, 3, position, 4)`. The method `reshape` will turn a
 # tensor into any shape with as many numbers. To see where they go, we label each number with the
 # token it belongs to.
-#
+
+# %% [markdown] tags=["predict"]
 # > **Predict.** Each head should get one row from each token. Does it?
 
 # %%
@@ -111,7 +114,7 @@ from course_utils.core import merge_heads
 # - `reshape` can only join neighbours, and `n_heads` is not next to `d_head` yet.
 # - Swap axes 1 and 2, then reshape to `(batch, position, n_heads * d_head)`.
 
-# %% [markdown]
+# %% [markdown] tags=["predict"]
 # > **Predict.** An obvious test is that merging undoes splitting. Would it catch the plain `reshape`?
 
 # %%
@@ -124,9 +127,11 @@ claim("So does the wrong pair.", torch.equal(x.reshape(1, 3, 7, 4).reshape(1, 7,
 # ## The layer
 #
 # We say **layer** for the attention part of one block: all its heads, and `w_o`.
-#
+
+# %% [markdown] tags=["diagram"]
 # ![Twelve heads each read the whole residual stream. Their outputs are joined and multiplied by w_o, and one write is added back to the stream.](../images/many_heads.svg)
-#
+
+# %% [markdown]
 # ### Exercise: multi-head attention
 #
 # This is the function that will run GPT-2 in lesson 07. It needs no loop. Inside a model `d_out`
@@ -169,7 +174,8 @@ show.patterns(by_head, sentence, "One input, three patterns (untrained)", heads=
 #
 # For comparison we build a layer that really does give each head a slice of the input, by zeroing
 # every weight that connects a head to the other slices.
-#
+
+# %% [markdown] tags=["predict"]
 # > **Predict.** In your layer, how many of the 12 input columns can move head 0?
 
 
@@ -209,7 +215,8 @@ claim("In the sliced layer, only 4 move each.", ((sliced > 1e-3).sum(dim=1) == 4
 #
 # Now the way out. Head 0's outputs meet only the first 4 rows of `w_o`, head 1's the
 # next 4, and so on. So "join, then multiply" is the same as "multiply each, then add".
-#
+
+# %% [markdown] tags=["predict"]
 # > **Predict.** How many of the 12 output columns does head 0 write to?
 
 # %% tags=["varies"]
@@ -223,7 +230,8 @@ show.matrices(
 
 # %% [markdown]
 # All of them. And that one sum is what gets added to the residual stream.
-#
+
+# %% [markdown] tags=["predict"]
 # > **Predict.** If we give head 0 completely new weights, what happens to the outputs of heads 1 and 2?
 
 # %%
@@ -248,7 +256,8 @@ claim(
 # Take a layer of GPT-2's size, 768 wide, on 512 tokens. We count its parameters, the arithmetic in
 # its matrix products (in **FLOPs**, single multiplications and additions), and the memory that its
 # patterns take. We also time it.
-#
+
+# %% [markdown] tags=["predict"]
 # > **Predict.** Going from 1 head to 96, which of the four will grow?
 
 # %% tags=["varies"]
@@ -300,7 +309,7 @@ def learn_jobs(seed: int) -> Tensor:
     return (last_row @ is_requested.transpose(1, 2)).mean(dim=0)  # (n_heads, request)
 
 
-# %% [markdown]
+# %% [markdown] tags=["predict"]
 # > **Predict.** Will head 0 always take request 0? (About 15 seconds. Then step through the runs.)
 
 # %% tags=["varies"]
@@ -361,14 +370,15 @@ claim("Which head takes which changes from run to run.", len(set(orders)) > 1)
 # - [x] No, but a head in the next block can
 #   Head 2's write reaches the stream, and the next block reads the stream.
 
-# %% [markdown]
+# %% [markdown] tags=["takeaways"]
 # ## Takeaways
 #
 # - The layer is: project, split, attend, merge, project. Splitting is a reshape *and* a transpose.
 # - Each head reads the whole row and writes to the whole row. Only the width in between is divided.
 # - Heads in a block work independently, and their writes add up.
 # - More heads cost no parameters and no matrix arithmetic, but each one costs a pattern.
-#
+
+# %% [markdown]
 # ## Sources
 #
 # - Vaswani et al., [Attention Is All You Need](https://arxiv.org/abs/1706.03762) (2017), section 3.2.2: the layer.

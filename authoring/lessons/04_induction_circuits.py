@@ -1,10 +1,11 @@
-# %% [markdown]
+# %% [markdown] tags=["title"]
 # # 04 · Induction circuits
 #
 # > Mrs Okafor Lindqvist fed the cat, and the cat thanked Mrs Okafor ...
 #
 # **How can a model finish a name that it has never seen before?**
-#
+
+# %% [markdown]
 # You knew the next word, and not from memory. You looked back for "Okafor", and took what came after
 # it. The rule is **A B ... A → B**, and it is called **induction**. It works for any A and B, so it
 # is a way of learning from the text at hand.
@@ -15,7 +16,7 @@
 # *After this lesson (about 50 minutes) you can set a circuit's weights by hand, find it in a trained
 # model, and show that the model depends on it.*
 
-# %%
+# %% tags=["seed"]
 import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
@@ -76,7 +77,8 @@ show_stream(x, "At the start, a row knows only its own token and position")
 #
 # The goal is for the last row to end up with B in its `guess`. The obvious head matches tokens with
 # tokens, and copies what it finds. (The 100 makes the softmax decisive.)
-#
+
+# %% [markdown] tags=["predict"]
 # > **Predict.** What will the last row guess?
 
 
@@ -94,9 +96,11 @@ show_stream(after_one, "A finds A, and so guesses A")
 # And it cannot match B's row directly, because nothing in that row says "I came after A".
 #
 # Not yet, that is. Another head could write it there.
-#
+
+# %% [markdown] tags=["diagram"]
 # ![The induction circuit. In block 0, each row reads the row before it, so B's row learns that it follows A. In block 1, the second A looks for a row that follows A, finds B, and copies it as its guess.](../images/induction_circuit.svg)
-#
+
+# %% [markdown]
 # To read the row before, a head has to match positions that are one step out of line.
 # `m.roll(1, dims=1)` moves every column of `m` one place to the right, and `roll(-1, ...)` to the left.
 # A query matches a key that has its 1 in the same column.
@@ -124,7 +128,7 @@ from course_utils.core import previous_token_head
 # - `w_v` says what is carried, and `w_o` where it is put. Only one of them differs from the head above.
 # - With `100 * position` for the queries and `position` for the keys, each row would read itself. Roll one of the two. If you pick the wrong way, the check will tell you.
 
-# %% [markdown]
+# %% [markdown] tags=["predict"]
 # > **Predict.** The first row has nothing before it. What will it write?
 
 # %%
@@ -153,7 +157,8 @@ show_stream(after_block_1, "After block 1, the last row guesses B")
 # %% [markdown]
 # Rows with nothing to match get an average, and the last row gets B. The second head's *keys* are
 # made from the first head's *write*, and that is the whole circuit.
-#
+
+# %% [markdown] tags=["predict"]
 # > **Predict.** Would it still work with both heads in the same block, reading the same `x`?
 
 # %%
@@ -164,7 +169,8 @@ claim("Side by side, B gets no special share.", (same_block @ guess)[-1, b], bel
 
 # %% [markdown]
 # Nothing in your weights mentions A or B, so they work on any words. Type some, and press Enter.
-#
+
+# %% [markdown] tags=["predict"]
 # > **Predict.** What will the circuit do with `red fox red hen red`?
 
 
@@ -247,7 +253,7 @@ def learn(distance: int | None = None, **sizes: int) -> tuple[TinyModel, dict]:
     return model, history
 
 
-# %% [markdown]
+# %% [markdown] tags=["predict"]
 # > **Predict.** One model has four heads in a single block, and wider rows, so that it has more
 # > parameters. The other has two blocks of one head. Sketch the accuracy of each as training goes on.
 # > (About 15 seconds.)
@@ -295,7 +301,8 @@ from course_utils.core import induction_score
 
 # %% [markdown]
 # We write "head 1.0" for block 1, head 0.
-#
+
+# %% [markdown] tags=["predict"]
 # > **Predict.** Which head of the two-block model will score high on which?
 
 
@@ -329,7 +336,8 @@ show_scores(scores, "Training gave each head the job that you gave it")
 # The previous-token score is well short of 1, and the patterns show why. While you look at them, you
 # can also **cut** a head. `model.without(heads)` makes a copy in which those heads' rows of `w_o` are
 # zero, so that they write nothing.
-#
+
+# %% [markdown] tags=["predict"]
 # > **Predict.** Cutting head 0.0 changes none of head 1.0's weights. Will it change its pattern?
 
 
@@ -368,7 +376,8 @@ claim("So does cutting head 1.0.", accuracy(no_second), below=0.2)
 # ## Two ways to fool yourself
 #
 # ### A model with heads to spare
-#
+
+# %% [markdown] tags=["predict"]
 # > **Predict.** With four heads in each block, how many will become induction heads? What happens if
 # > you cut the best of them? (About 10 seconds.)
 
@@ -399,7 +408,8 @@ claim(
 #
 # We took some trouble to put the two copies at random places. Suppose that we had not, and the second
 # always came 16 tokens after the first.
-#
+
+# %% [markdown] tags=["predict"]
 # > **Predict.** What accuracy does a single head in a single block reach now?
 
 # %% tags=["varies"]
@@ -449,14 +459,15 @@ claim("One step either way, it fails.", max(results[15], results[17]), below=0.2
 # - [ ] In the embedding of A
 #   An embedding is the same in every text, and this pair is not.
 
-# %% [markdown]
+# %% [markdown] tags=["takeaways"]
 # ## Takeaways
 #
 # - Heads side by side fetch several things. Heads in sequence can fetch one thing *by way of* another.
 # - Induction takes two: one writes each token's predecessor, and the next uses that as its key.
 # - To study a model: look at the patterns, score them, and then cut.
 # - Spare heads can hide a job, and an easy task can fake one.
-#
+
+# %% [markdown]
 # ## Sources
 #
 # - Elhage et al., [A Mathematical Framework for Transformer Circuits](https://transformer-circuits.pub/2021/framework/index.html) (2021), which describes this circuit.

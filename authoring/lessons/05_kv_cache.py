@@ -1,8 +1,9 @@
-# %% [markdown]
+# %% [markdown] tags=["title"]
 # # 05 · The KV cache
 #
 # **To write its thousandth token, must a model work through the first 999 again?**
-#
+
+# %% [markdown]
 # A model writes by guessing one token, adding it to the text, and running again. Done naively, nearly
 # all of each run repeats the one before. You will find out exactly what can be kept, keep it, and then
 # see the bill.
@@ -10,7 +11,7 @@
 # *After this lesson (about 45 minutes) you can generate with a cache, show that it changes nothing but
 # the cost, and work out how much memory a published model needs for it.*
 
-# %%
+# %% tags=["seed"]
 from collections.abc import Callable
 
 import torch
@@ -69,7 +70,8 @@ generate_slowly(prompt, 12)
 
 # %% [markdown]
 # Each pass works out a row of logits for every token, and we use only the last.
-#
+
+# %% [markdown] tags=["predict"]
 # > **Predict.** When an eighth token is added, which of the first seven rows change?
 
 # %%
@@ -84,9 +86,11 @@ claim("None of them does.", unchanged)
 # to match and their **values** to blend. We keep those, in the **KV cache**.
 #
 # We do not keep the old queries. A query is used once, to make its own row.
-#
+
+# %% [markdown] tags=["diagram"]
 # ![One step with a cache. The new token makes one query, one key and one value. The key and value join the cache, the query reads the whole cache, and the query is then thrown away.](../images/kv_cache.svg)
-#
+
+# %% [markdown]
 # ## Build the cache
 #
 # ### Exercise: add to the cache
@@ -132,7 +136,8 @@ def step(new_tokens: Tensor, start: int, cache: list | None) -> tuple[Tensor, li
 
 # %% [markdown]
 # Feed it eight tokens: first one at a time, then in chunks of 4, 3 and 1.
-#
+
+# %% [markdown] tags=["predict"]
 # > **Predict.** Will the logits be close to those of the full pass, or the same? And what if we forget
 # > to move `start` along?
 
@@ -177,7 +182,8 @@ for opening in [prompt, text[:10]]:
 
 # %% [markdown]
 # ## What it saves
-#
+
+# %% [markdown] tags=["predict"]
 # > **Predict.** Sketch the time for one more token against the length of the text, with and without
 # > the cache. Is the cached line flat?
 
@@ -222,7 +228,8 @@ claim(
 # blend still takes in every value. **Each new token reads the whole cache.**
 #
 # ## What it costs
-#
+
+# %% [markdown] tags=["predict"]
 # > **Predict.** How many numbers does our model cache for one token? It has 4 blocks of 4 heads, each 64 wide.
 
 # %%
@@ -268,7 +275,8 @@ show.table(sizes, "model")
 
 # %% [markdown]
 # A server writes for many people at once, and each needs a cache. All of it comes on top of the weights.
-#
+
+# %% [markdown] tags=["predict"]
 # > **Predict.** With 16 GB to spare, how many texts of 4,096 tokens can Llama 2 7B hold? And the larger
 # > Llama 3 8B?
 
@@ -334,13 +342,14 @@ claim(
 # - [ ] None of it
 #   The mask protects everything before the edit.
 
-# %% [markdown]
+# %% [markdown] tags=["takeaways"]
 # ## Takeaways
 #
 # - Under a causal mask, old keys and values never change. Keep them, and compute only the new rows.
 # - The result is the same as a full pass, provided that positions and the mask allow for the cached tokens.
 # - The cache takes 2 × blocks × KV heads × `d_head` numbers for each token, and every step reads all of it.
-#
+
+# %% [markdown]
 # ## Sources
 #
 # - Shazeer, [Fast Transformer Decoding](https://arxiv.org/abs/1911.02150) (2019), section 2.4, on the cost of reading the cache.

@@ -1,15 +1,16 @@
-# %% [markdown]
+# %% [markdown] tags=["title"]
 # # 06 · Grouped-query attention
 #
 # **Can we keep many heads without caching many heads?**
-#
+
+# %% [markdown]
 # Lesson 02 showed that a row needs many *patterns*. Lesson 05 showed that memory goes on *keys and
 # values*. So far every new pattern has come with keys and values of its own. Does it have to?
 #
 # *After this lesson (about 45 minutes) you can write grouped-query attention, make it fast, and convert
 # a trained layer to it.*
 
-# %%
+# %% tags=["seed"]
 import torch
 from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
@@ -32,16 +33,19 @@ extend_cache = recall("extend_cache")
 # Until now each head had its own queries, keys and values. From here on we count them apart. There are
 # `n_heads` **query heads**, and `n_kv_heads` **KV heads**, each a set of keys and values. The query heads
 # are divided into equal groups of neighbours, and each group reads one KV head.
-#
+
+# %% [markdown] tags=["diagram"]
 # ![Eight query heads over eight, two and one KV heads: multi-head, grouped-query and multi-query attention. Only the KV heads are cached.](../images/grouped_query.svg)
-#
+
+# %% [markdown]
 # With a KV head for every query head, this is the **multi-head** attention that you know. With a single
 # KV head it is called **multi-query**, and anything between is **grouped-query** attention, or GQA.
 #
 # The quickest way to run it is to hand every query
 # head a copy of its group's keys and values, and then call the `attention` that you already have.
 # PyTorch has two ways to copy.
-#
+
+# %% [markdown] tags=["predict"]
 # > **Predict.** Six query heads share KV heads 0 and 1. Which of these lines matches the picture?
 
 # %%
@@ -62,7 +66,7 @@ from course_utils.core import repeat_kv
 # - The number of KV heads is `kv.shape[1]`. How many query heads are there for each?
 # - Use `repeat_interleave`, with that count, on the head axis.
 
-# %% [markdown]
+# %% [markdown] tags=["predict"]
 # > **Predict.** Two query heads share their keys *and* their values. Must they have the same pattern?
 
 # %% tags=["varies"]
@@ -100,7 +104,8 @@ show.explore(
 # | stacked | `(batch, n_kv_heads, group_size * n_query, d_head)` | `(1, 2, 20, 16)` |
 # | scores | `(batch, n_kv_heads, group_size * n_query, n_key)` | `(1, 2, 20, 5)` |
 # | unstacked | `(batch, n_heads, n_query, n_key)` | `(1, 8, 5, 5)` |
-#
+
+# %% [markdown] tags=["predict"]
 # > **Predict.** In lesson 03, a plain `reshape` scrambled the tokens. Is it safe here?
 
 # %%
@@ -136,7 +141,8 @@ for n_kv_heads in [8, 2, 1]:
 # %% [markdown]
 # Now time one decode step, in a layer the shape of Llama 3 8B's: 32 query heads, 8 KV heads, width 128.
 # There are 16,384 tokens in the cache.
-#
+
+# %% [markdown] tags=["predict"]
 # > **Predict.** All three do the same multiplications. How different can their times be?
 
 
@@ -161,7 +167,7 @@ show.bars(
 # The cache here is 134 MB, and each number in it is used only a few times. So the time goes on fetching
 # numbers from memory, not on multiplying them. Copying writes out four times the cache, and then reads
 # it back. Stacking reads it once. (If your bar is as long as the first, your version still copies. The
-# gap to PyTorch depends on the machine, and our solution has two optional short cuts for a single query.)
+# gap to PyTorch depends on the machine.)
 #
 # ## The layer
 #
@@ -179,7 +185,8 @@ from course_utils.core import grouped_layer
 
 # %% [markdown]
 # We will try it on lesson 02's task, with three query heads of width 16.
-#
+
+# %% [markdown] tags=["predict"]
 # > **Predict.** With one KV head instead of three, what happens to the cache? To the score?
 
 # %%
@@ -239,7 +246,7 @@ from course_utils.core import pool_heads
 # - `d_head` is `w.shape[1] // n_heads`, and `group_size` is `n_heads // n_kv_heads`.
 # - Reshape to `(d_model, n_kv_heads, group_size, d_head)`, take `.mean(dim=2)`, and join the last two axes.
 
-# %% [markdown]
+# %% [markdown] tags=["predict"]
 # > **Predict.** We know that one KV head is enough. So what does the trained layer score when its three
 # > are pooled into one? And after 30 more steps of training, 5% of the original 600?
 
@@ -313,14 +320,15 @@ claim("Those steps alone would not be enough.", story["from scratch, 30 steps"],
 # - [x] Two KV heads
 #   One gives 0 1 0 1 0 1 0 1 and the other 0 0 0 0 1 1 1 1. The bug hides at both ends of the range.
 
-# %% [markdown]
+# %% [markdown] tags=["takeaways"]
 # ## Takeaways
 #
 # - `n_kv_heads` runs from multi-head attention, through grouped-query, to multi-query.
 # - Query heads set the number of patterns. KV heads set the size of the cache.
 # - Cache the KV heads as they are, and stack the queries instead of copying the keys.
 # - Trained heads cannot simply be averaged. They need some more training afterwards.
-#
+
+# %% [markdown]
 # You have now built all of it. Next, you will give it real weights.
 #
 # ## Sources

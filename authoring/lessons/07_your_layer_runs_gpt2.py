@@ -1,10 +1,11 @@
-# %% [markdown]
+# %% [markdown] tags=["title"]
 # # 07 · Your layer runs GPT-2
 #
 # > The hungry cat under the table waited ...
 #
 # **Is the layer that you wrote the real thing?**
-#
+
+# %% [markdown]
 # There is a hard test. We take GPT-2 small, which OpenAI released in 2019, and put your function from
 # lesson 03 in all 12 of its blocks, unchanged. If it is right, GPT-2 will finish our sentence. Then we
 # put some bugs back, and see what each one does to it.
@@ -12,7 +13,7 @@
 # *After this lesson (about 45 minutes) you can write GPT-2's forward pass, measure a language model, and
 # read a real head's pattern.*
 
-# %%
+# %% tags=["seed"]
 from collections.abc import Callable
 from functools import lru_cache
 
@@ -47,7 +48,7 @@ print(prompt)
 print(gpt2.pieces(prompt))
 print(gpt2.pieces(gpt2.encode("The famished ocelot pounced")))
 
-# %% [markdown]
+# %% [markdown] tags=["predict"]
 # > **Predict.** GPT-2's rows are 768 wide, and it has 12 heads of 64. What shapes do you expect for a
 # > block's attention matrices?
 
@@ -138,7 +139,8 @@ def forward(tokens: Tensor, layer: Callable = multi_head_attention) -> Tensor:
 
 # %% [markdown]
 # ## Let it speak
-#
+
+# %% [markdown] tags=["predict"]
 # > **Predict.** What is the most likely token after "waited"? (`topk(6)` finds the six largest numbers, and their places.)
 
 # %% tags=["varies"]
@@ -164,8 +166,18 @@ print(gpt2.decode(story))
 # That is GPT-2, and every token of it passed through your layer twelve times. For a prompt of your own, try
 # `print(gpt2.decode(write_on(gpt2.encode("Once upon a time"), 20)))` in a new cell.
 #
-# The `gpt2` object holds the same forward pass with a cache, built round your `attention`. Its `step` is
-# like the one in lesson 05, so your `generate` can drive it.
+# The `gpt2` object runs the same forward pass with a cache, for this lesson and all that follow. Between
+# `embed` and `unembed`, this is all of it. `project(x, w, b)` is `x @ w + b`, and `partial` fills in a
+# function's first arguments. Every other call is to one of the course's exercises.
+
+# %% tags=["listing"]
+from course_utils.models._forward import forward, attention_layer, attend, write
+
+# %% [markdown]
+# `attend` and `write` are arguments so that an experiment can replace them. We loaded the model with
+# `attention=attention`, so here your function takes the place of `grouped_attention`.
+#
+# `gpt2.step` is like the `step` in lesson 05, so your `generate` can drive it.
 
 # %%
 same = torch.allclose(forward(prompt), gpt2.logits(prompt), atol=1e-3)
@@ -183,7 +195,8 @@ claim(
 #
 # The cell below picks those out with `t[rows, columns]`, which takes one number for each pair:
 # `t[[0, 1], [5, 2]]` is `t[0, 5]` and `t[1, 2]`.
-#
+
+# %% [markdown] tags=["predict"]
 # > **Predict.** Which token of our sentence was the hardest to guess? Which was the easiest?
 
 # %% tags=["varies"]
@@ -260,7 +273,7 @@ def plain_reshape(x: Tensor, *rest: Tensor) -> tuple:
     return blends.reshape(1, -1, 768) @ rest[3], pattern
 
 
-# %% [markdown]
+# %% [markdown] tags=["predict"]
 # > **Predict.** Rank them from mildest to worst. Which could you spot just by reading the text? (The next
 # > two cells take about 10 seconds each. ↵ marks a new line.)
 
@@ -297,7 +310,8 @@ claim("Even the mildest multiplies the perplexity by over 10.", mildest / baseli
 # ## Real patterns
 #
 # In lesson 01 you built a head that takes "waited" to "cat". GPT-2 has 144 heads, and nobody built any of them.
-#
+
+# %% [markdown] tags=["predict"]
 # > **Predict.** Does one of them do the same?
 
 # %%
@@ -345,7 +359,8 @@ claim('In head 5.5, the last "O" reads the "ka" that followed the first.', read 
 # ## Why is everyone reading the first token?
 #
 # In the later blocks, head after head has a dark first column. Is "The" so important?
-#
+
+# %% [markdown] tags=["predict"]
 # > **Predict.** Will the first token still get that weight in a text of random tokens? We try four texts of
 # > each kind, and leave out the first 16 queries, which have little else to read.
 
@@ -371,7 +386,8 @@ show.curves(
 # %% [markdown]
 # So it is the place that matters, and not the word. Recall that a head cannot abstain: its weights must add up
 # to 1 even when it has nothing to fetch. Position 0 is the one place that every query can read.
-#
+
+# %% [markdown] tags=["predict"]
 # > **Predict.** If heads go there in order to fetch nothing, what should its *values* look like? They are in the cache.
 
 # %% tags=["varies"]
@@ -430,14 +446,15 @@ claim(
 # - [x] Very little, until you compare logits or perplexity with the original
 #   Those numbers catch what reading does not.
 
-# %% [markdown]
+# %% [markdown] tags=["takeaways"]
 # ## Takeaways
 #
 # - GPT-2 is embeddings, 12 blocks and a read-out. Its attention is exactly the layer that you wrote.
 # - Perplexity is exp of the mean loss on the next token. Lower is better.
 # - Bugs in attention are quiet. Catch them with a number.
 # - Real heads park spare weight on the first token, so a large weight need not be an important one.
-#
+
+# %% [markdown]
 # ## Sources
 #
 # - OpenAI's [GPT-2 code](https://github.com/openai/gpt-2/blob/master/src/model.py) (2019). The weights are from [openai-community/gpt2](https://huggingface.co/openai-community/gpt2).

@@ -1,10 +1,11 @@
-# %% [markdown]
+# %% [markdown] tags=["title"]
 # # 08 · What heads learn
 #
 # > Mrs Okafor fed the hungry cat (twice), and the cat thanked Mrs O ...
 #
 # **GPT-2 has 144 heads, and nobody told any of them what to do. What do they do?**
-#
+
+# %% [markdown]
 # We will find out in three steps, each harder to fool than the last. First **look** at the patterns, to get
 # ideas. Then **score** every head, to turn an idea into a number. Then **intervene**: take the heads
 # away, and see whether the model misses them.
@@ -12,7 +13,7 @@
 # *After this lesson (about 50 minutes) you can find the heads that do a given job, and tell a finding from
 # a coincidence.*
 
-# %%
+# %% tags=["seed"]
 from collections.abc import Callable
 
 import torch
@@ -35,7 +36,8 @@ induction_score = recall("induction_score")
 # Then comes the **atlas**. Each thumbnail is one head's pattern, with a row of thumbnails for each block.
 # Click one to pin it. Point at a token under the large picture to see whom it reads. Tab, the arrow
 # keys and Enter do the same.
-#
+
+# %% [markdown] tags=["predict"]
 # > **Predict.** How many different *kinds* of pattern will you see among the 144? Two or three? Dozens?
 
 # %%
@@ -123,7 +125,7 @@ def names(heads: list[tuple[int, int]]) -> str:
     return ", ".join(f"{block}.{head}" for block, head in heads)
 
 
-# %% [markdown]
+# %% [markdown] tags=["predict"]
 # > **Predict.** In lesson 04 the induction head needed a previous-token head to run before it. So which blocks
 # > will each kind be in?
 
@@ -194,7 +196,7 @@ def controls_for(heads: list[tuple[int, int]]) -> list[tuple[int, int]]:
     return chosen
 
 
-# %% [markdown]
+# %% [markdown] tags=["predict"]
 # > **Predict.** In lesson 04, cutting the previous-token head broke the circuit. What will happen to GPT-2
 # > without 4.11? (About 20 seconds.)
 
@@ -311,7 +313,8 @@ from course_utils.core import held_out_accuracy
 #   So rules such as "2 back" and "position 3" enter the same contest.
 # - **Query swapped.** We replace the last token with "and". If the head still finds the answer, it was not
 #   responding to the verb, or the bracket, at all.
-#
+
+# %% [markdown] tags=["predict"]
 # > **Predict.** Which roles will survive both? (About 20 seconds.)
 
 # %% tags=["varies"]
@@ -374,7 +377,8 @@ show.explore(one_sentence, role=list(ROLES), example=show.slider(40, 79, 40))
 # ## And the rest?
 #
 # Let us be generous. A head has a role if any of its three scores is over 0.3, or if it gets over 70% of any hunt right.
-#
+
+# %% [markdown] tags=["predict"]
 # > **Predict.** How many of the 144 are left with none?
 
 # %% tags=["varies"]
@@ -427,14 +431,15 @@ claim("Over half of the heads have no role.", counts["no role that we tested"], 
 # - [ ] The second "red"
 #   That is a previous-token head.
 
-# %% [markdown]
+# %% [markdown] tags=["takeaways"]
 # ## Takeaways
 #
 # - Look for ideas, score to test them on every head, and ablate to learn whether they matter. Each step needs a control.
 # - GPT-2 has previous-token, duplicate-token and induction heads, and spares of each.
 # - Choose a head on some examples, and mark it on others.
 # - Most heads fit no simple role. A pattern shows where a head looks, and not what matters.
-#
+
+# %% [markdown]
 # ## Sources
 #
 # - Olsson et al., [In-context Learning and Induction Heads](https://arxiv.org/abs/2209.11895) (2022).

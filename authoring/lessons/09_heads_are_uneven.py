@@ -1,15 +1,16 @@
-# %% [markdown]
+# %% [markdown] tags=["title"]
 # # 09 · Heads are uneven
 #
 # **If you had to give up one of GPT-2's 144 heads, how much would it matter which?**
-#
+
+# %% [markdown]
 # There is a direct way to find out: remove each in turn, and measure the perplexity. The result is striking, and
 # it invites two conclusions. One is that the costliest head must know the most. The other is that the cheap ones could be thrown
 # away. We will run the experiment, and then test both conclusions. Neither survives.
 #
 # *After this lesson (about 50 minutes) you can ablate a head in three ways, and say what each does and does not show.*
 
-# %%
+# %% tags=["seed"]
 from collections.abc import Callable, Iterable
 
 import torch
@@ -75,7 +76,7 @@ def cost(heads: Iterable, how: Callable = zero_write) -> float:
     return per_cent(perplexity(logits_without(heads, passage, how), passage))
 
 
-# %% [markdown]
+# %% [markdown] tags=["predict"]
 # > **Predict.** Head 4.11 is the previous-token head, and 5.5 is an induction head. Head 0.10 scored almost nothing in lesson 08.
 # > Which will GPT-2 miss most?
 
@@ -94,7 +95,8 @@ show.bars(
 #
 # **The next cell takes about 2 minutes**, and the map fills in as it goes. Results are saved as they come, so you can interrupt it and carry on
 # later, and a second run is instant.
-#
+
+# %% [markdown] tags=["predict"]
 # > **Predict.** What will a typical head cost: 0.1%, 1%, 10%? Could any cost be *negative*?
 
 
@@ -139,7 +141,7 @@ from course_utils.core import mean_write
 # - Start from your `zero_write`, and assign something other than 0.
 # - Positions are axis 2. With `keepdim=True` the mean has one row, which is copied to every position when you assign it.
 
-# %% [markdown]
+# %% [markdown] tags=["predict"]
 # > **Predict.** If 0.10 carries vital information, its mean cannot stand in for it. Will it still cost hundreds of per cent? (About 15 seconds.)
 
 # %% tags=["varies"]
@@ -167,7 +169,8 @@ claim("The worst in block 0 is now 0.1.", max(averaged, key=averaged.get) == (0,
 # - **A summary** of this passage. Then its mean on a different passage will not do.
 # - **Just bulk**, to keep the stream at its usual size. Then any row of that length will do.
 # - **A bias**: one particular row, much the same for any text.
-#
+
+# %% [markdown] tags=["predict"]
 # > **Predict.** Choose one. Then read the cell, and say which bars will be short if you are right.
 
 
@@ -215,7 +218,8 @@ claim("Another row of the same length does not.", shuffled, above=50)
 # **An ablation compares a head with a replacement, and the answer depends on the replacement.**
 #
 # That should worry you about lesson 08, where we only zeroed. So here is its copying test again, both ways.
-#
+
+# %% [markdown] tags=["predict"]
 # > **Predict.** Which of the three groups will still matter when their means stand in? (About 15 seconds.)
 
 # %% tags=["varies"]
@@ -254,7 +258,8 @@ claim("Means undo over half of the duplicate-token damage.", left, below=0.5)
 # ## Are some heads worse than useless?
 #
 # Some removals *lowered* the perplexity. But we picked those out of 144 by their results, and you know from lesson 08 what to do about that.
-#
+
+# %% [markdown] tags=["predict"]
 # > **Predict.** What share of them will help on the second passage too? And if we remove them all at once, will the gains add up? (Up to 30 seconds.)
 
 # %% tags=["varies"]
@@ -283,7 +288,8 @@ claim("Removed together, they hurt on new text.", together > second_baseline)
 # own passage finds far fewer of them, and the damage shows only on its second half.)
 #
 # Removing heads for good, to make a model smaller, is called **pruning**. Let us prune properly: cheapest first, chosen on the first passage, and scored on the second.
-#
+
+# %% [markdown] tags=["predict"]
 # > **Predict.** The cheapest 60 heads cost under 1% each. What will they cost together? (About 15 seconds.)
 
 # %% tags=["varies"]
@@ -335,7 +341,8 @@ from course_utils.core import gated_write
 # %% [markdown]
 # Removing a head moves its gate by −1. If the slope held all the way, the loss would change by minus the gradient. A small change in the loss, times 100, is
 # the change in perplexity in per cent. In the code, `requires_grad=True` asks PyTorch to track the gates, and `autograd.grad` runs the backward pass.
-#
+
+# %% [markdown] tags=["predict"]
 # > **Predict.** Will the estimate find head 0.10? (About 5 seconds.)
 
 
@@ -447,14 +454,15 @@ show.explore(
 # - [ ] Nothing: the shapes agree
 #   The shapes do agree, which is why the mistake is common.
 
-# %% [markdown]
+# %% [markdown] tags=["takeaways"]
 # ## Takeaways
 #
 # - Removed one at a time, most heads cost under 1%, and a few cost a great deal.
 # - Zeroing also removes a head's average. On these passages, nearly all of head 0.10's cost is that of a lost bias.
 # - Harmless alone does not mean useless. Choose on one text, score on another, and remove heads together.
 # - A gradient ranks all the heads in one pass, and can miss the largest effects.
-#
+
+# %% [markdown]
 # ## Sources
 #
 # - Michel et al., [Are Sixteen Heads Really Better than One?](https://arxiv.org/abs/1905.10650) (2019). Of the 96 heads that read the source sentence, only 8 changed the BLEU score significantly when removed alone. They too rank heads by gates and gradients.

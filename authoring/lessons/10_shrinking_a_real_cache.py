@@ -1,15 +1,16 @@
-# %% [markdown]
+# %% [markdown] tags=["title"]
 # # 10 · Shrinking a real cache
 #
 # **Grouping saves memory. What does it cost?**
-#
+
+# %% [markdown]
 # In lesson 06 it cost nothing, on a toy task. Now we try real weights, in two ways. First we run a model that
 # was *trained* with grouped queries, on your code. Then we take GPT-2, which was not, and see how far its cache can be
 # squeezed before it stops making sense.
 #
 # *After this lesson (about 60 minutes) you can run a model with rotary positions and grouped queries, and trade a cache's size against its quality.*
 
-# %%
+# %% tags=["seed"]
 from collections.abc import Callable
 
 import torch
@@ -54,7 +55,8 @@ from course_utils.core import rotate
 
 # %% [markdown]
 # Take one query and one key, and put a copy of each at five positions in a row.
-#
+
+# %% [markdown] tags=["predict"]
 # > **Predict.** Slide all five further into the text. Will the rotated queries change? Will their scores?
 
 # %% tags=["varies"]
@@ -119,7 +121,8 @@ claim(
 
 # %% [markdown]
 # Do not compare that with GPT-2's perplexity: the two models cut text into different tokens, and were trained on different text.
-#
+
+# %% [markdown] tags=["predict"]
 # > **Predict.** There are 30 blocks, heads are 64 wide, and a number takes 4 bytes. How many bytes does each token add to the cache?
 
 
@@ -139,7 +142,8 @@ claim(
 
 # %% [markdown]
 # Three query heads share each KV head. They read the very same keys.
-#
+
+# %% [markdown] tags=["predict"]
 # > **Predict.** Head 19.3 is a previous-token head. Must 19.4 and 19.5, which share its keys, be previous-token heads too?
 
 # %% tags=["varies"]
@@ -166,7 +170,8 @@ show.explore(one_group, block=show.slider(0, 29, 19), group=show.slider(0, 2, 1)
 #
 # SmolLM2 learned to share. Can we make GPT-2 share, with no training? In lesson 06 you averaged the weights of neighbouring KV heads. Averaging the keys and
 # values that they make comes to the same thing. (`unflatten` is a reshape that cuts one axis in two.)
-#
+
+# %% [markdown] tags=["predict"]
 # > **Predict.** GPT-2's perplexity is in the twenties. What will it be with 6 KV heads in place of 12? (About 10 seconds.)
 
 # %% tags=["varies"]
@@ -241,7 +246,7 @@ from course_utils.core import principal_directions
 # - The mean row is `rows.mean(dim=0)`.
 # - The variances have one axis to flip. In the matrix, flip the order of the columns, which is axis 1.
 
-# %% [markdown]
+# %% [markdown] tags=["predict"]
 # > **Predict.** How many of the 1,536 directions will have any variance at all? Think about where keys and values come from. (About 5 seconds.)
 
 # %% tags=["varies"]
@@ -302,7 +307,7 @@ def block_by_block(d_latent: int) -> Model:
     return with_latents([int((kept // 1536 == block).sum()) for block in range(12)])
 
 
-# %% [markdown]
+# %% [markdown] tags=["predict"]
 # > **Predict.** A latent of 384 is a quarter of the cache, the same as 3 KV heads. What will its perplexity be? (About 20 seconds.)
 
 # %% tags=["varies"]
@@ -413,14 +418,15 @@ show.table(
 # - [ ] It needs rotary positions
 #   The two are separate ideas. Lesson 06 grouped heads with no rotation.
 
-# %% [markdown]
+# %% [markdown] tags=["takeaways"]
 # ## Takeaways
 #
 # - Rotary positions turn queries and keys, so that a score depends on distance. Rotate each key once, at its true position.
 # - A model trained with grouped queries keeps varied patterns on a fraction of the cache.
 # - Pooling a finished model's heads ruins it. A latent halves GPT-2's cache for nothing, and quarters it for a little.
 # - Report memory and quality together, and calibrate apart from where you score.
-#
+
+# %% [markdown]
 # ## Sources
 #
 # - Su et al., [RoFormer](https://arxiv.org/abs/2104.09864) (2021), for rotary positions.

@@ -1,15 +1,16 @@
-# %% [markdown]
+# %% [markdown] tags=["title"]
 # # 11 · Capstone
 #
 # **Can you do it with nobody telling you where to look?**
-#
+
+# %% [markdown]
 # Until now each experiment was laid out for you. Here are three jobs as they come in real life: some layers are broken, a
 # design has a budget, and a head needs explaining. Then one last part finishes the block, and a short test covers the course.
 # Parts 1 to 3 stand alone, and part 4 needs 1 and 3 to have run.
 #
 # *After this lesson (about 75 minutes) you can debug, design and study an attention layer on your own.*
 
-# %%
+# %% tags=["seed"]
 from collections.abc import Callable
 
 import torch
@@ -77,7 +78,7 @@ from course_utils.core import cache_gap
 # - Start with `cache = None` and an empty list. In a loop, `output, _, cache = layer(rows, cache)`.
 # - Join the outputs with `torch.cat(outputs, dim=1)`, and compare as you did above.
 
-# %% [markdown]
+# %% [markdown] tags=["predict"]
 # > **Predict.** Go down the list of faults. Which will each test catch? Which will neither?
 
 # %% tags=["varies"]
@@ -93,7 +94,7 @@ claim(
 show.table(evidence, "layer")
 
 # %% [markdown]
-# A layer can be causal, and agree with itself, and still be wrong. For those you need the healthy one beside it. Here is a viewer. It will not be enough for
+# (A number such as 2e-07, which is 0.0000002, is only rounding.) A layer can be causal, and agree with itself, and still be wrong. For those you need the healthy one beside it. Here is a viewer. It will not be enough for
 # every layer, so add cells and try experiments of your own.
 
 
@@ -195,7 +196,8 @@ design = mark_design(design, measure)
 
 # %% [markdown]
 # A design is defended by showing that its neighbours are worse. Here are three. Add any rival that you think could beat yours.
-#
+
+# %% [markdown] tags=["predict"]
 # > **Predict.** Give each a score before you run it. Lesson 02's ceiling will give you one of them exactly. (About 10 seconds.)
 
 # %% tags=["varies"]
@@ -274,7 +276,8 @@ def losses(off: list, how: Callable) -> Tensor:
 
 # %% [markdown]
 # **Intervene, both ways, with a control.**
-#
+
+# %% [markdown] tags=["predict"]
 # > **Predict.** If the guess is right, which numbers will be large? (About 10 seconds.)
 
 # %% tags=["varies"]
@@ -322,7 +325,7 @@ from course_utils.core import mlp
 # - A projection with a bias is `x @ w + b`. There are two, with the curve between them.
 # - Do not add `x` to the result. The block does that.
 
-# %% [markdown]
+# %% [markdown] tags=["predict"]
 # > **Predict.** What will `future_leak` say about an MLP, which has no mask?
 
 # %%
@@ -415,13 +418,14 @@ claim("It leaks nothing, because it never looks at another row.", leak < 1e-4)
 # - [x] Cache a latent, and rebuild the keys and values from it
 #   In GPT-2, that much was free.
 
-# %% [markdown]
+# %% [markdown] tags=["takeaways"]
 # ## Takeaways
 #
 # - Test any attention for a leak from the future and for a gap with the cache. Then compare it with a reference.
 # - Query heads buy patterns. The cache pays only for KV width.
 # - To explain a head: look, make a guess that could be wrong, and intervene with a control.
-#
+
+# %% [markdown]
 # ## Where next
 #
 # - **Train one.** Put your block in lesson 04's training loop, on the characters of a book, and watch for the induction score to rise.

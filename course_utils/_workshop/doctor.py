@@ -15,7 +15,7 @@ from course_utils._sources import SOURCES
 
 _PACKAGES = (
     "mha-course torch numpy matplotlib jupyterlab ipykernel ipywidgets anywidget "
-    "huggingface_hub safetensors tokenizers"
+    "huggingface_hub safetensors tokenizers chardet"
 ).split()
 _REINSTALL = (
     "Delete the .venv folder and run `python start.py`, or install the course again in a new "

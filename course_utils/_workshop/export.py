@@ -1,6 +1,7 @@
 """The worked edition and its slides, as linked pages that open from a folder."""
 
 import html
+import re
 from pathlib import Path
 from typing import Any
 
@@ -20,9 +21,10 @@ def export(folder: Path) -> None:
     pages, contents = {}, [f"# {_TITLE}\n"]
     for name in material("notebooks/solutions/[0-9][0-9]_*.ipynb"):
         cells, stem = nbformat.read(MATERIAL / name, as_version=4).cells, Path(name).stem
-        title = cells[0].source.splitlines()[0].lstrip("# ")
-        cells[-1].source = cells[-1].source.replace(
-            f"[Learner edition](../{stem}.ipynb)", "[Contents](index.html)"
+        title = _tagged(cells, "title").source.splitlines()[0].lstrip("# ")
+        links = _tagged(cells, "links")  # there is no page for the learner edition, in ../
+        links.source = re.sub(
+            r"\[[^]]*\]\(\.\./[^)]*\)", "[Contents](index.html)", links.source
         )
         pages[f"{stem}.html"] = _page(title, "\n".join(map(_cell, cells)), "lesson")
         pages[f"{stem}.slides.html"] = _page(title, deck(cells), "slides")
@@ -40,6 +42,10 @@ def export(folder: Path) -> None:
     for name, page in pages.items():
         write(folder / name, page)
     print(f"Open {folder / 'index.html'}")
+
+
+def _tagged(cells: list[Any], tag: str) -> Any:
+    return next(cell for cell in cells if tag in cell.metadata.get("tags", []))
 
 
 def _cell(cell: Any) -> str:

@@ -7,6 +7,7 @@ from typing import Any
 
 from course_utils._workshop.rendering import markdown, output
 
+_ON_A_SLIDE = {"title", "predict", "diagram", "quiz", "takeaways"}
 _KEYS = """<script>
 addEventListener("keydown", (event) => {
   const step = { ArrowRight: 1, ArrowDown: 1, ArrowLeft: -1, ArrowUp: -1 }[event.key];
@@ -29,21 +30,14 @@ def deck(cells: list[Any]) -> str:
 
 def _slides(cells: list[Any]) -> Iterator[tuple[str, str]]:
     """(the part of the lesson, HTML)"""
-    opening, part = cells[0].source, "Arrow keys move"
-    question = re.search(r"(?m)^\*\*[^*]+\?\*\*", opening)
-    yield part, markdown(opening.splitlines()[0] + "\n\n" + (question[0] if question else ""))
+    part = "Arrow keys move"
     for cell in cells:
+        if cell.cell_type == "markdown":
+            for heading in re.findall(r"(?m)^## (.+)", cell.source):
+                part = heading.replace("*", "").replace("`", "")
+        if _ON_A_SLIDE & set(cell.metadata.get("tags", [])):
+            yield part, markdown(cell.source)
         for saved in cell.get("outputs", []):
             data = saved.get("data", {})
             if "image/png" in data or data.get("text/html", "").startswith("<table"):
                 yield part, output(saved)
-        if cell.cell_type != "markdown":
-            continue
-        if "✓ Right." in cell.source:
-            yield part, markdown(cell.source)
-            continue
-        for paragraph in cell.source.split("\n\n"):
-            if paragraph.startswith("## "):
-                part = paragraph[3:].replace("*", "").replace("`", "")
-            elif paragraph.startswith(("> **Predict", "![")) or part == "Takeaways":
-                yield part, markdown(paragraph)

@@ -5,12 +5,12 @@ a Windows kit made on Linux would lack pywinpty. Here pip fetches each wheel alo
 dependencies are followed with the target's markers.
 """
 
-import email
 import runpy
 import subprocess
 import sys
 import tempfile
 import zipfile
+from importlib import metadata
 from pathlib import Path
 from typing import Any
 
@@ -102,6 +102,6 @@ def _target(platform: str | None, python: str | None) -> tuple[list[str], dict[s
 
 def requirements_of(wheel: Path) -> list[str]:
     with zipfile.ZipFile(wheel) as archive:
-        top = (name for name in archive.namelist() if name.count("/") == 1)
-        about = archive.read(next(name for name in top if name.endswith(".dist-info/METADATA")))
-    return email.message_from_string(about.decode()).get_all("Requires-Dist", [])
+        top = zipfile.Path(archive).iterdir()
+        about = next(folder for folder in top if folder.name.endswith(".dist-info"))
+        return metadata.PathDistribution(about).requires or []

@@ -1,13 +1,22 @@
 """Lesson 09: a block's write with some of its heads taken out."""
 
+from collections.abc import Iterable
+
 from torch import Tensor
 
-from course_utils.core import _guards
-from course_utils.core._guards import guarded
 from course_utils.core._many_heads import merge_heads
+from course_utils.core.checks import checked
+
+__all__ = ["zero_write", "mean_write", "gated_write"]
 
 
-@guarded(_guards.write)
+def _heads_exist(blends: Tensor, heads: list[int], **_: object) -> None:
+    n_heads = blends.shape[1]
+    if not isinstance(heads, Iterable) or not all(head in range(n_heads) for head in heads):
+        raise ValueError(f"heads is {heads}. Pass a list of heads from 0 to {n_heads - 1}.")
+
+
+@checked(_heads_exist)
 def zero_write(blends: Tensor, w_o: Tensor, heads: list[int]) -> Tensor:
     """The block's write, with the blends of the listed heads set to zero.
 
@@ -19,22 +28,23 @@ def zero_write(blends: Tensor, w_o: Tensor, heads: list[int]) -> Tensor:
     return merge_heads(blends) @ w_o
 
 
-@guarded(_guards.write)
+@checked(_heads_exist)
 def mean_write(blends: Tensor, w_o: Tensor, heads: list[int]) -> Tensor:
     """The block's write, with each listed head's blend set to its mean over the positions.
 
-    blends: (batch, n_heads, position, d_head)  ->  (batch, position, d_model)
+    blends: (batch, n_heads, position, d_head),  w_o: (n_heads * d_head, d_model)
+    ->  (batch, position, d_model)
     """
     blends = blends.clone()
     blends[:, heads] = blends[:, heads].mean(dim=2, keepdim=True)
     return merge_heads(blends) @ w_o
 
 
-@guarded(_guards.gated_write)
+@checked()
 def gated_write(blends: Tensor, w_o: Tensor, gates: Tensor) -> Tensor:
     """The block's write, with each head's blend multiplied by its gate.
 
-    blends: (batch, n_heads, position, d_head),  gates: (n_heads,)
-    ->  (batch, position, d_model)
+    blends: (batch, n_heads, position, d_head),  w_o: (n_heads * d_head, d_model),
+    gates: (n_heads,)  ->  (batch, position, d_model)
     """
     return merge_heads(blends * gates[:, None, None]) @ w_o

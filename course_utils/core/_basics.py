@@ -2,7 +2,12 @@
 
 from torch import Tensor
 
+from course_utils.core.checks import checked
 
+__all__ = ["dot", "softmax"]
+
+
+@checked(lenient=True)
 def dot(a: Tensor, b: Tensor) -> Tensor:
     """Multiply two rows number by number, and add up the products.
 
@@ -11,6 +16,7 @@ def dot(a: Tensor, b: Tensor) -> Tensor:
     return (a * b).sum()
 
 
+@checked(lenient=True)
 def softmax(scores: Tensor) -> Tensor:
     """Turn each row of scores into positive shares that add up to 1.
 

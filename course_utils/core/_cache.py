@@ -1,22 +1,48 @@
 """Lesson 05: the KV cache."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 import torch
 from torch import Tensor
 
-from course_utils.core import _guards
-from course_utils.core._guards import guarded
 from course_utils.core._head import attention
 from course_utils.core._many_heads import merge_heads, split_heads
+from course_utils.core.checks import checked
+
+__all__ = ["extend_cache", "cached_attention", "generate", "cache_bytes"]
 
 
-@guarded(_guards.extend_cache)
+def cache_fits(cache: tuple | None, k: Tensor, v: Tensor, **_: object) -> None:
+    if cache is None:
+        return
+    is_pair = isinstance(cache, tuple | list) and len(cache) == 2
+    if not is_pair or not all(isinstance(old, Tensor) for old in cache):
+        raise ValueError("cache must be None or a pair (keys, values). Start from None.")
+    for old, new in zip(cache, (k, v)):
+        if (old.shape[:2], old.shape[3:]) != (new.shape[:2], new.shape[3:]):
+            raise ValueError(
+                f"The cache holds {tuple(old.shape)} and the new rows are {tuple(new.shape)}, "
+                "but only their lengths may differ. A cache belongs to one layer and one "
+                "prompt: start again from cache=None."
+            )
+
+
+def _has_the_sizes(model: dict, **_: object) -> None:
+    if not isinstance(model, Mapping) or {"n_blocks", "n_kv_heads", "d_head"} - set(model):
+        raise ValueError(
+            'model must be a dict with "n_blocks", "n_kv_heads" and "d_head". A config.json '
+            "usually calls them num_hidden_layers, num_key_value_heads and head_dim (or "
+            "hidden_size // num_attention_heads)."
+        )
+
+
+@checked(cache_fits)
 def extend_cache(cache: tuple | None, k: Tensor, v: Tensor) -> tuple[Tensor, Tensor]:
     """The cached keys and values, followed by the new ones.
 
     cache: None at first, and then (keys, values), each (batch, n_heads, n_old, d_head)
-    k, v: (batch, n_heads, n_new, d_head)  ->  (keys, values), n_old + n_new long
+    k: (batch, n_heads, n_new, d_head),  v: (batch, n_heads, n_new, d_value)
+    ->  (keys, values), n_old + n_new long
     """
     if cache is None:
         return k, v
@@ -24,7 +50,7 @@ def extend_cache(cache: tuple | None, k: Tensor, v: Tensor) -> tuple[Tensor, Ten
     return torch.cat([old_k, k], dim=2), torch.cat([old_v, v], dim=2)
 
 
-@guarded(_guards.cached_layer)
+@checked(lenient=True)
 def cached_attention(
     x: Tensor,
     w_q: Tensor,
@@ -36,7 +62,8 @@ def cached_attention(
 ) -> tuple[Tensor, tuple]:
     """Multi-head attention for new rows only. They read the cache as well as each other.
 
-    x: (batch, n_new, d_model)  ->  output (batch, n_new, d_out),  the extended cache
+    x: (batch, n_new, d_model),  w_q, w_k, w_v: (d_model, n_heads * d_head),
+    w_o: (n_heads * d_head, d_out)  ->  output (batch, n_new, d_out),  the extended cache
     """
     q = split_heads(x @ w_q, n_heads)  # (batch, n_heads, n_new, d_head)
     k = split_heads(x @ w_k, n_heads)
@@ -46,6 +73,7 @@ def cached_attention(
     return merge_heads(blends) @ w_o, (k, v)
 
 
+@checked(lenient=True)
 def generate(step: Callable, prompt: Tensor, n_new: int) -> Tensor:
     """Add the most likely next token to the prompt, n_new times. Feed each token once.
 
@@ -61,6 +89,7 @@ def generate(step: Callable, prompt: Tensor, n_new: int) -> Tensor:
     return tokens
 
 
+@checked(_has_the_sizes, lenient=True)
 def cache_bytes(model: dict, n_tokens: int, batch: int, bytes_per_number: int) -> int:
     """The size of the KV cache for `batch` texts of n_tokens each.
 

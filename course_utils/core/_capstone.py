@@ -5,15 +5,22 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from course_utils.core import _guards
-from course_utils.core._guards import guarded
+from course_utils.core.checks import checked
+
+__all__ = ["future_leak", "cache_gap", "mlp"]
 
 
-@guarded(_guards.probe)
+def _has_two_rows(x: Tensor, **_: object) -> None:
+    if x.shape[1] < 2:
+        raise ValueError("One row has no past and no future. Pass at least two.")
+
+
+@checked(_has_two_rows)
 def future_leak(layer: Callable, x: Tensor) -> float:
     """Add 1 to the last row of x. What is the largest change in the output's earlier rows?
 
-    layer(x, cache) -> (output, pattern, cache),  x and output: (batch, position, d_model)
+    layer(x, cache) -> (output, pattern, cache), and the output has the shape of x.
+    x: (batch, position, d_model)  ->  one number
     """
     changed = x.clone()
     changed[:, -1] += 1
@@ -21,11 +28,12 @@ def future_leak(layer: Callable, x: Tensor) -> float:
     return float((after - before)[:, :-1].abs().max())
 
 
-@guarded(_guards.probe)
+@checked(_has_two_rows)
 def cache_gap(layer: Callable, x: Tensor, chunk: int) -> float:
     """The largest difference between the outputs for x fed whole, and `chunk` rows at a time.
 
-    layer(x, cache) -> (output, pattern, cache),  x and output: (batch, position, d_model)
+    layer(x, cache) -> (output, pattern, cache), and the output has the shape of x.
+    x: (batch, position, d_model)  ->  one number
     """
     outputs, cache = [], None
     for rows in x.split(chunk, dim=1):
@@ -34,11 +42,12 @@ def cache_gap(layer: Callable, x: Tensor, chunk: int) -> float:
     return float((torch.cat(outputs, dim=1) - layer(x, None)[0]).abs().max())
 
 
+@checked(lenient=True)
 def mlp(x: Tensor, w_in: Tensor, b_in: Tensor, w_out: Tensor, b_out: Tensor) -> Tensor:
     """Project up, apply GPT-2's GELU to each number, and project down. Both add a bias.
 
-    x: (..., d_model),  w_in: (d_model, d_hidden),  w_out: (d_hidden, d_model)
-    ->  (..., d_model)
+    x: (..., d_model),  w_in: (d_model, d_hidden),  b_in: (d_hidden,),
+    w_out: (d_hidden, d_model),  b_out: (d_model,)  ->  (..., d_model)
     """
     hidden = torch.nn.functional.gelu(x @ w_in + b_in, approximate="tanh")
     return hidden @ w_out + b_out

@@ -2,11 +2,23 @@
 
 from torch import Tensor
 
-from course_utils.core import _guards
-from course_utils.core._guards import guarded
+from course_utils.core._induction import has_a_repeat
+from course_utils.core.checks import checked
+
+__all__ = ["previous_token_score", "duplicate_token_score", "held_out_accuracy"]
 
 
-@guarded(_guards.score)
+def _has_two_tokens(tokens: Tensor, **_: object) -> None:
+    if len(tokens) < 2:
+        raise ValueError("One token can only read itself. Score at least two.")
+
+
+def _has_two_halves(answers: Tensor, **_: object) -> None:
+    if len(answers) < 2:
+        raise ValueError("Pass at least two examples: one to choose on, and one to test on.")
+
+
+@checked(_has_two_tokens)
 def previous_token_score(pattern: Tensor, tokens: Tensor) -> float:
     """The weight a query puts one position back, on average. The first query is left out.
 
@@ -15,7 +27,7 @@ def previous_token_score(pattern: Tensor, tokens: Tensor) -> float:
     return float(pattern.diagonal(-1).mean())
 
 
-@guarded(_guards.score_on_repeats)
+@checked(has_a_repeat)
 def duplicate_token_score(pattern: Tensor, tokens: Tensor) -> float:
     """The weight a query puts on earlier copies of its own token, on average.
 
@@ -26,7 +38,7 @@ def duplicate_token_score(pattern: Tensor, tokens: Tensor) -> float:
     return float((pattern * earlier_copy).sum() / earlier_copy.any(dim=1).sum())
 
 
-@guarded(_guards.held_out_accuracy)
+@checked(_has_two_halves)
 def held_out_accuracy(guesses: Tensor, answers: Tensor) -> tuple[int, float]:
     """Choose the best candidate on the first half of the examples. Mark it on the second.
 

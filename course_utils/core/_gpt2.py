@@ -5,10 +5,22 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from course_utils.core import _guards
-from course_utils.core._guards import guarded
+from course_utils.core.checks import checked
+
+__all__ = ["unpack_qkv", "gpt2_block", "perplexity"]
 
 
+def _can_be_scored(logits: Tensor, tokens: Tensor) -> None:
+    if len(tokens) < 2:
+        raise ValueError("Nothing predicts the first token, so pass at least two tokens.")
+    if tokens.is_floating_point() or tokens[1:].max() >= logits.shape[1]:
+        raise ValueError(
+            f"The logits score tokens 0 to {logits.shape[1] - 1}. Pass tokens as whole "
+            "numbers in that range, from the same model."
+        )
+
+
+@checked(lenient=True)
 def unpack_qkv(weight: Tensor, bias: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """Put the bias under the weight as one more row, and cut the columns into thirds.
 
@@ -19,6 +31,7 @@ def unpack_qkv(weight: Tensor, bias: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     return w_q, w_k, w_v
 
 
+@checked(lenient=True)
 def gpt2_block(
     x: Tensor, norm_1: Callable, attend: Callable, norm_2: Callable, mlp: Callable
 ) -> Tensor:
@@ -30,7 +43,7 @@ def gpt2_block(
     return x + mlp(norm_2(x))
 
 
-@guarded(_guards.perplexity)
+@checked(_can_be_scored)
 def perplexity(logits: Tensor, tokens: Tensor) -> float:
     """exp of the mean of -log(the probability given to the token that really came next).
 

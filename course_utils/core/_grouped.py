@@ -3,14 +3,27 @@
 import torch
 from torch import Tensor
 
-from course_utils.core import _guards
 from course_utils.core._cache import extend_cache
-from course_utils.core._guards import guarded
-from course_utils.core._head import attention_scores, causal_mask
+from course_utils.core._head import attention_scores, causal_mask, has_keys
 from course_utils.core._many_heads import merge_heads, split_heads
+from course_utils.core.checks import checked, divides
+
+__all__ = ["repeat_kv", "grouped_attention", "grouped_layer", "pool_heads"]
 
 
-@guarded(_guards.repeat_kv)
+def _counts_divide(n_heads: int, n_kv_heads: int, **_: object) -> None:
+    divides("n_kv_heads", n_kv_heads, "n_heads", n_heads)
+
+
+def _kv_heads_divide(kv: Tensor, n_heads: int) -> None:
+    _counts_divide(n_heads, kv.shape[1])
+
+
+def _groups_are_equal(q: Tensor, k: Tensor, **_: object) -> None:
+    _counts_divide(q.shape[1], k.shape[1])
+
+
+@checked(_kv_heads_divide)
 def repeat_kv(kv: Tensor, n_heads: int) -> Tensor:
     """Give each query head a copy of its group's KV head. Neighbours form a group.
 
@@ -20,7 +33,7 @@ def repeat_kv(kv: Tensor, n_heads: int) -> Tensor:
     return kv.repeat_interleave(group_size, dim=1)
 
 
-@guarded(_guards.grouped_attention)
+@checked(has_keys, _groups_are_equal)
 def grouped_attention(
     q: Tensor, k: Tensor, v: Tensor, causal: bool = True
 ) -> tuple[Tensor, Tensor]:
@@ -34,20 +47,16 @@ def grouped_attention(
     _, n_kv_heads, n_key, d_value = v.shape
     n_rows = n_heads // n_kv_heads * n_query  # a whole group's queries, stacked
     stacked = q.reshape(batch, n_kv_heads, n_rows, d_head)
-
-    if n_query == 1:  # optional: the same scores, but faster with the long tensor first
-        scores = attention_scores(k, stacked).transpose(-2, -1)
-    else:
-        scores = attention_scores(stacked, k)
-    scores = scores.reshape(batch, n_heads, n_query, n_key)
-    if causal and n_query > 1:  # the newest token may read everything
-        scores = scores.masked_fill(~causal_mask(n_query, n_key), -torch.inf)
+    scores = attention_scores(stacked, k).reshape(batch, n_heads, n_query, n_key)
+    if causal:
+        allowed = causal_mask(n_query, n_key).to(q.device)
+        scores = scores.masked_fill(~allowed, -torch.inf)
     pattern = scores.softmax(dim=-1)
     output = pattern.reshape(batch, n_kv_heads, n_rows, n_key) @ v
     return output.reshape(batch, n_heads, n_query, d_value), pattern
 
 
-@guarded(_guards.grouped_layer)
+@checked(_counts_divide, lenient=True)
 def grouped_layer(
     x: Tensor,
     w_q: Tensor,
@@ -60,8 +69,9 @@ def grouped_layer(
 ) -> tuple[Tensor, tuple]:
     """cached_attention with n_heads query heads and only n_kv_heads KV heads.
 
-    w_q: (d_model, n_heads * d_head),  w_k, w_v: (d_model, n_kv_heads * d_head)
-    x: (batch, n_new, d_model)  ->  output (batch, n_new, d_out),  the extended cache
+    x: (batch, n_new, d_model),  w_q: (d_model, n_heads * d_head),
+    w_k, w_v: (d_model, n_kv_heads * d_head),  w_o: (n_heads * d_head, d_out)
+    ->  output (batch, n_new, d_out),  the extended cache
     """
     q = split_heads(x @ w_q, n_heads)
     k = split_heads(x @ w_k, n_kv_heads)
@@ -71,7 +81,7 @@ def grouped_layer(
     return merge_heads(blends) @ w_o, (k, v)
 
 
-@guarded(_guards.pool_heads)
+@checked(_counts_divide)
 def pool_heads(w: Tensor, n_heads: int, n_kv_heads: int) -> Tensor:
     """Shrink w_k or w_v by replacing each group of neighbouring heads with their mean.
 

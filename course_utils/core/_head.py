@@ -3,11 +3,25 @@
 import torch
 from torch import Tensor
 
-from course_utils.core import _guards
-from course_utils.core._guards import guarded
+from course_utils.core.checks import checked
+
+__all__ = ["attention_scores", "causal_mask", "attention", "one_head"]
 
 
-@guarded(_guards.scores)
+def has_keys(k: Tensor, **_: object) -> None:
+    if 0 in k.shape[-2:]:
+        raise ValueError(f"k is empty: its shape is {tuple(k.shape)}. Pass at least one key.")
+
+
+def _every_query_has_a_key(n_query: int, n_key: int) -> None:
+    if n_query > n_key:
+        raise ValueError(
+            f"There are {n_query} queries and only {n_key} keys. Under the causal mask the "
+            "queries are the last positions, so pass a key for each, or use causal=False."
+        )
+
+
+@checked()
 def attention_scores(q: Tensor, k: Tensor) -> Tensor:
     """The dot product of every query with every key, divided by the root of d_head.
 
@@ -17,7 +31,7 @@ def attention_scores(q: Tensor, k: Tensor) -> Tensor:
     return q @ k.transpose(-2, -1) / d_head**0.5
 
 
-@guarded(_guards.mask)
+@checked(_every_query_has_a_key)
 def causal_mask(n_query: int, n_key: int) -> Tensor:
     """True where a query may read a key: at its own position, or before it.
 
@@ -28,7 +42,7 @@ def causal_mask(n_query: int, n_key: int) -> Tensor:
     return key_position[None, :] <= query_position[:, None]
 
 
-@guarded(_guards.attention)
+@checked(has_keys)
 def attention(q: Tensor, k: Tensor, v: Tensor, causal: bool = True) -> tuple[Tensor, Tensor]:
     """Blend the values by how well each key matches each query. Mask only if causal.
 
@@ -37,13 +51,13 @@ def attention(q: Tensor, k: Tensor, v: Tensor, causal: bool = True) -> tuple[Ten
     """
     scores = attention_scores(q, k)
     if causal:
-        allowed = causal_mask(q.shape[-2], k.shape[-2])
+        allowed = causal_mask(q.shape[-2], k.shape[-2]).to(q.device)
         scores = scores.masked_fill(~allowed, -torch.inf)
     pattern = scores.softmax(dim=-1)
     return pattern @ v, pattern
 
 
-@guarded(_guards.one_head)
+@checked(lenient=True)
 def one_head(x: Tensor, w_q: Tensor, w_k: Tensor, w_v: Tensor) -> tuple[Tensor, Tensor]:
     """Make queries, keys and values from the rows of x, and run causal attention.
 

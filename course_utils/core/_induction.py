@@ -2,10 +2,17 @@
 
 from torch import Tensor
 
-from course_utils.core import _guards
-from course_utils.core._guards import guarded
+from course_utils.core.checks import checked
+
+__all__ = ["previous_token_head", "induction_head", "induction_score"]
 
 
+def has_a_repeat(tokens: Tensor, **_: object) -> None:
+    if len(tokens.unique()) == len(tokens):
+        raise ValueError("No token occurs twice, so there is nothing to score. Add a repeat.")
+
+
+@checked(lenient=True)
 def previous_token_head(token: Tensor, position: Tensor, previous: Tensor) -> tuple:
     """Weights for a head that copies the token one row back into the `previous` section.
 
@@ -18,6 +25,7 @@ def previous_token_head(token: Tensor, position: Tensor, previous: Tensor) -> tu
     return w_q, w_k, token, previous.T
 
 
+@checked(lenient=True)
 def induction_head(token: Tensor, previous: Tensor, guess: Tensor) -> tuple:
     """Weights for a head that finds the row whose previous token is the current token,
     and copies that row's own token into the `guess` section.
@@ -29,7 +37,7 @@ def induction_head(token: Tensor, previous: Tensor, guess: Tensor) -> tuple:
     return w_q, w_k, token, guess.T
 
 
-@guarded(_guards.score_on_repeats)
+@checked(has_a_repeat)
 def induction_score(pattern: Tensor, tokens: Tensor) -> float:
     """The weight a query puts just after earlier copies of its token, on average.
 

@@ -3,13 +3,27 @@
 import torch
 from torch import Tensor
 
-from course_utils.core import _guards
-from course_utils.core._guards import guarded
 from course_utils.core._head import attention
 from course_utils.core._many_heads import merge_heads, split_heads
+from course_utils.core.checks import checked
+
+__all__ = ["principal_directions", "latent_attention"]
 
 
-@guarded(_guards.principal_directions)
+def _has_two_rows(rows: Tensor) -> None:
+    if len(rows) < 2:
+        raise ValueError("One row does not vary. Pass at least two.")
+
+
+def _width_is_keys_and_values(k: Tensor, w_down: Tensor, **_: object) -> None:
+    if len(w_down) != (width := 2 * k.shape[1] * k.shape[3]):
+        raise ValueError(
+            f"The joined keys and values are {width} wide and w_down has {len(w_down)} rows. "
+            "Make them equal."
+        )
+
+
+@checked(_has_two_rows)
 def principal_directions(rows: Tensor) -> tuple[Tensor, Tensor]:
     """The directions in which the rows vary about their mean, from most to least.
 
@@ -21,7 +35,7 @@ def principal_directions(rows: Tensor) -> tuple[Tensor, Tensor]:
     return variances.flip(0), directions.flip(1)
 
 
-@guarded(_guards.latent_attention)
+@checked(_width_is_keys_and_values, lenient=True)
 def latent_attention(
     q: Tensor,
     k: Tensor,

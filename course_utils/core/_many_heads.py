@@ -2,25 +2,24 @@
 
 from torch import Tensor
 
-from course_utils.core import _guards
-from course_utils.core._guards import guarded
 from course_utils.core._head import attention
+from course_utils.core.checks import checked
+
+__all__ = ["split_heads", "merge_heads", "multi_head_attention"]
 
 
-@guarded(_guards.split_heads)
+@checked()
 def split_heads(x: Tensor, n_heads: int) -> Tensor:
     """Deal out the columns: head 0 gets the first d_head of them, head 1 the next, ...
 
     x: (batch, position, n_heads * d_head)  ->  (batch, n_heads, position, d_head)
     """
     batch, position, width = x.shape
-    if width % n_heads:
-        raise ValueError(f"{n_heads} heads do not divide a width of {width}. Change either.")
     x = x.reshape(batch, position, n_heads, width // n_heads)
     return x.transpose(1, 2)
 
 
-@guarded(_guards.merge_heads)
+@checked()
 def merge_heads(x: Tensor) -> Tensor:
     """Undo split_heads: for each token, lay the heads' rows side by side.
 
@@ -31,7 +30,7 @@ def merge_heads(x: Tensor) -> Tensor:
     return x.reshape(batch, position, n_heads * d_head)
 
 
-@guarded(_guards.layer)
+@checked(lenient=True)
 def multi_head_attention(
     x: Tensor, w_q: Tensor, w_k: Tensor, w_v: Tensor, w_o: Tensor, n_heads: int
 ) -> tuple[Tensor, Tensor]:

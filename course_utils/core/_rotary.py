@@ -3,13 +3,19 @@
 import torch
 from torch import Tensor
 
-from course_utils.core import _guards
-from course_utils.core._cache import extend_cache
+from course_utils.core._cache import cache_fits, extend_cache
 from course_utils.core._grouped import grouped_attention
-from course_utils.core._guards import guarded
+from course_utils.core.checks import checked
+
+__all__ = ["rotate", "rotary_attention"]
 
 
-@guarded(_guards.rotate)
+def _columns_pair_up(x: Tensor, **_: object) -> None:
+    if x.shape[-1] % 2:
+        raise ValueError(f"d_head is {x.shape[-1]}. Columns turn in pairs, so make it even.")
+
+
+@checked(_columns_pair_up)
 def rotate(x: Tensor, start: int, base: float = 100_000) -> Tensor:
     """Turn each pair of columns (i, i + half) by the angle position * base ** (-i / half).
 
@@ -19,12 +25,12 @@ def rotate(x: Tensor, start: int, base: float = 100_000) -> Tensor:
     n_rows, half = x.shape[-2], x.shape[-1] // 2
     speeds = 1 / base ** (torch.arange(half) / half)
     angles = torch.arange(start, start + n_rows)[:, None] * speeds  # (position, half)
-    cos, sin = angles.cos(), angles.sin()
+    cos, sin = angles.cos().to(x.device), angles.sin().to(x.device)
     a, b = x.chunk(2, dim=-1)
     return torch.cat([a * cos - b * sin, a * sin + b * cos], dim=-1)
 
 
-@guarded(_guards.rotary_attention)
+@checked(cache_fits, lenient=True)
 def rotary_attention(q: Tensor, k: Tensor, v: Tensor, cache: tuple | None = None) -> tuple:
     """Grouped attention for new rows, with rotary positions and a cache of rotated keys.
 

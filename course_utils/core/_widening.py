@@ -3,27 +3,51 @@
 import torch
 from torch import Tensor
 
-from course_utils.core import _guards
-from course_utils.core._guards import guarded
 from course_utils.core._head import one_head
+from course_utils.core.checks import checked
+
+__all__ = ["variance_explained", "ceiling", "side_by_side"]
 
 
-@guarded(_guards.variance_explained)
+def _same_shape(prediction: Tensor, target: Tensor) -> None:
+    if prediction.shape != target.shape:
+        raise ValueError(
+            f"prediction has shape {tuple(prediction.shape)} and target has shape "
+            f"{tuple(target.shape)}. Pass one prediction for each target."
+        )
+
+
+def _heads_fill_w_o(heads: list, w_o: Tensor, **_: object) -> None:
+    if not isinstance(heads, list | tuple):  # an iterator can be read only once
+        return
+    if not heads or any(len(head) != 3 for head in heads):
+        raise ValueError("heads must be a list with one (w_q, w_k, w_v) for each head.")
+    if w_o.ndim == 2 and len(w_o) != (width := sum(w_v.shape[-1] for _, _, w_v in heads)):
+        raise ValueError(
+            f"The heads' outputs are {width} wide in all and w_o has {len(w_o)} rows. "
+            "Make them equal."
+        )
+
+
+@checked(_same_shape, lenient=True)
 def variance_explained(prediction: Tensor, target: Tensor) -> float:
     """1 - (mean squared error) / (mean squared distance of the target from its mean).
 
-    Every mean is over all the numbers. prediction, target: same shape  ->  one number
+    Every mean is over all the numbers. The two have the same shape.
+    prediction, target: (...)  ->  one number
     """
     error = ((prediction - target) ** 2).mean()
     variance = ((target - target.mean()) ** 2).mean()
     return float(1 - error / variance)
 
 
+@checked(lenient=True)
 def ceiling(n_heads: int, n_requests: int) -> float:
     """The best score that n_heads patterns can reach when n_requests payloads are wanted."""
     return min(n_heads, n_requests) / n_requests
 
 
+@checked(_heads_fill_w_o, lenient=True)
 def side_by_side(x: Tensor, heads: list, w_o: Tensor) -> Tensor:
     """Run every head on x, join their outputs along the last axis, and multiply by w_o.
 

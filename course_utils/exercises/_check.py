@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from course_utils._notebook import note
+from course_utils._cards import note
 from course_utils.exercises._catalog import EXERCISES, find_exercise
 from course_utils.exercises._exercise import LATEST, Exercise
 from course_utils.exercises._fitness import limitation

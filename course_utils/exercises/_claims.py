@@ -3,7 +3,7 @@
 import os
 from typing import Any
 
-from course_utils._notebook import note
+from course_utils._cards import note
 
 
 def claim(

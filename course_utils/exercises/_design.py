@@ -3,8 +3,8 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from course_utils._notebook import note
-from course_utils.core._guards import divides, positive
+from course_utils._cards import note
+from course_utils.core.checks import divides, positive
 from course_utils.exercises._exercise import LATEST
 
 _N_REQUESTS, _PAYLOAD = 5, 8

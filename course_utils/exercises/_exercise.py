@@ -24,7 +24,7 @@ class Mistake:
         self.name, self.tell, self.hint, self.variants = name, tell, hint, variants
 
 
-class Spotted(Exception):
+class FaultSeen(Exception):
     """Raised by an exercise's `run` that has seen a fault for itself.
 
     The text is the name of one of the exercise's mistakes, or else a plain message.

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from course_utils.exercises._exercise import Case, Exercise, Spotted
+from course_utils.exercises._exercise import Case, Exercise, FaultSeen
 from course_utils.exercises._outcomes import Outcome, close, form_problem, leaves
 
 _LIBRARIES = [str(Path(__file__).parents[1]), str(Path(torch.__file__).parent)]
@@ -34,7 +34,7 @@ def explain(exercise: Exercise, case: Case, got: Outcome, wanted: Outcome) -> st
 
 
 def _problem(exercise: Exercise, got: Outcome, wanted: Outcome) -> str:
-    if isinstance(got.error, Spotted):
+    if isinstance(got.error, FaultSeen):
         return str(got.error)
     if got.error:
         return _error(got.error)

@@ -8,7 +8,7 @@ from typing import Any, Literal
 import torch
 
 from course_utils.exercises._catalog import find_exercise
-from course_utils.exercises._exercise import Case, Exercise, Mistake, Spotted
+from course_utils.exercises._exercise import Case, Exercise, FaultSeen, Mistake
 from course_utils.exercises._explaining import explain
 from course_utils.exercises._outcomes import Outcome, attempt, leaves, same
 
@@ -97,7 +97,7 @@ def _known_mistake(
     matches = []
     for mistake in exercise.mistakes:
         explained = [
-            [i for i in failed if _was_spotted(got[i], mistake)],
+            [i for i in failed if _was_seen(got[i], mistake)],
             *(_reproduced(exercise, fault, got, wanted, failed) for fault in mistake.variants),
         ]
         matches += [(found[0], -len(found), mistake) for found in explained if found]
@@ -107,8 +107,8 @@ def _known_mistake(
     return mistake, exercise.cases[first]
 
 
-def _was_spotted(outcome: Outcome, mistake: Mistake) -> bool:
-    return isinstance(outcome.error, Spotted) and str(outcome.error) == mistake.name
+def _was_seen(outcome: Outcome, mistake: Mistake) -> bool:
+    return isinstance(outcome.error, FaultSeen) and str(outcome.error) == mistake.name
 
 
 def _reproduced(

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from course_utils import core
-from course_utils._notebook import note
-from course_utils.core import _guards
+from course_utils._cards import note
+from course_utils.core.checks import checked
 from course_utils.exercises._exercise import LATEST, weights
 
 _WEIGHTS = weights((20, 32), (20, 16), (20, 16), (32, 20))  # 4 heads, 2 KV heads, width 8
@@ -41,9 +41,9 @@ FAULTS = {
 
 
 def layer_with(fault: str | None) -> Callable:
+    @checked()
     def layer(x: Tensor, cache: Any) -> tuple:
-        _guards.axes("x", x, "batch, position, d_model")
-        _guards.matching(x.shape[-1], 20, "Rows of x are {} wide. Make them {} wide.")
+        """x: (batch, position, 20)"""
         q, k, v = (core.split_heads(x @ w, w.shape[1] // 8) for w in _WEIGHTS[:3])
         start = 0 if cache is None or fault == "position restarts at 0" else cache[0].shape[2]
         q, k = core.rotate(q, start), core.rotate(k, start)

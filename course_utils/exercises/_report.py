@@ -1,6 +1,6 @@
 """Which of a lesson's exercises the learner has passed."""
 
-from course_utils._notebook import note
+from course_utils._cards import note
 from course_utils.exercises._catalog import EXERCISES
 from course_utils.exercises._check import saved_status
 from course_utils.exercises._exercise import LATEST

@@ -1,21 +1,20 @@
 """Remove heads one at a time, exactly, with as little repeated work as possible."""
 
 import contextlib
-import copy
 import time
 from collections.abc import Callable, Iterable, Iterator
 
 import torch
 from torch import Tensor
-from torch.nn.functional import scaled_dot_product_attention
 
 from course_utils import core
-from course_utils._notebook import progress
+from course_utils._progress import progress
+from course_utils.core.checks import heads_of
 from course_utils.experiments._saved_results import SavedResults
-from course_utils.models._model import Head, Model, Write
+from course_utils.models import Head, Model, ablation, require_model
 
-_CHUNK = 512  # tokens of the vocabulary: few enough that their logits stay in the CPU's cache
 _VERSION = 1  # part of the key of saved results: raise it if a change would alter them
+_LOGITS_IN_BLOCKS = 5  # the logits take about as long as this many blocks
 
 
 def ablation_sweep(
@@ -32,36 +31,28 @@ def ablation_sweep(
     looked up for a model that runs the caller's own attention. `watch(results, seconds_left)`
     is called after each head, in place of a progress bar.
     """
-    tokens = model._checked(tokens)
-    if len(tokens) < 2:
+    require_model(model)
+    if model.embed(tokens).shape[1] < 2:
         raise ValueError("Nothing predicts the first token, so pass at least two tokens.")
-    model._ablation([], method)  # refuses an unknown method, even with no heads
-    every = [
-        (block, head) for block in range(len(model.blocks)) for head in range(model.n_heads)
-    ]
-    wanted = model._heads(every if heads is None else heads)
-    writes = {head: model._ablation([head], method) for head in wanted}
+    tokens, ablate, n_blocks = (
+        torch.as_tensor(tokens).long(),
+        ablation(method),
+        len(model.blocks),
+    )
+    if heads is None:
+        heads = [(block, head) for block in range(n_blocks) for head in range(model.n_heads)]
+    wanted = heads_of(model, heads)
 
-    saved = None
-    if not model._own_attend and model._attention in (core.attention, core.grouped_attention):
-        weights = model._parts.weights
-        inputs = [
-            tokens,
-            torch.tensor(sorted(model._off)),
-            *(weights[name] for name in sorted(weights)),
-        ]
-        saved = SavedResults(f"ablation-{method}-v{_VERSION}", inputs)
-        model = copy.copy(model)
-        model._attention = _attention_without_pattern
+    saved = _saved_results(model, tokens, method)
     known = saved.load() if saved else {}
     results = {head: known[_name(head)] for head in wanted if _name(head) in known}
 
-    # The logits cost about as much as five blocks.
-    work = {head: len(model.blocks) - head[0] + 5 for head in wanted if head not in results}
+    missing = [head for head in wanted if head not in results]
+    work = {head: n_blocks - head[0] + _LOGITS_IN_BLOCKS for head in missing}
     done, total, started = 0, sum(work.values()), time.monotonic()
     bar = contextlib.nullcontext(lambda _: None) if watch else progress("Ablating")
-    with bar as report, torch.no_grad():
-        for head, perplexity in _sweep(model, tokens, {head: writes[head] for head in work}):
+    with bar as report, torch.no_grad(), torch.autocast("cpu", enabled=False):
+        for head, perplexity in _sweep(model.fused(), tokens, missing, ablate):
             results[head] = perplexity
             if saved:
                 saved.add(_name(head), perplexity)
@@ -76,32 +67,38 @@ def _name(head: Head) -> str:
     return f"{head[0]}.{head[1]}"
 
 
-def _attention_without_pattern(q: Tensor, k: Tensor, v: Tensor) -> tuple[Tensor, None]:
-    return scaled_dot_product_attention(q, k, v, is_causal=True, enable_gqa=True), None
+def _saved_results(model: Model, tokens: Tensor, method: str) -> SavedResults | None:
+    """None if the results depend on more than the key can hold."""
+    fingerprint = model.fingerprint()
+    is_exact = torch.backends.mkldnn.matmul.fp32_precision in ("none", "ieee")  # type: ignore[attr-defined]
+    if fingerprint is None or not is_exact:
+        return None
+    return SavedResults(f"ablation-{method}-v{_VERSION}", [tokens, *fingerprint])
 
 
 def _sweep(
-    model: Model, tokens: Tensor, writes: dict[Head, Write]
+    model: Model, tokens: Tensor, heads: list[Head], ablate: Callable
 ) -> Iterator[tuple[Head, float]]:
     """Everything up to the ablated head's own blend is unchanged, and is computed once."""
     x = model.embed(tokens)
-    for index in range(max((block + 1 for block, _ in writes), default=0)):
-        blends = model._attend(index, x)[0]
-        for head in (head for head in writes if head[0] == index):
-            rest = model._finish(index, x, blends, writes[head])
-            for later in range(index + 1, len(model.blocks)):
-                rest = model._finish(later, rest, model._attend(later, rest)[0])
-            yield head, _perplexity(model, rest[0], tokens)
-        x = model._finish(index, x, blends)
+    last_block = max((index for index, _ in heads), default=-1)
+    for block in model.blocks[: last_block + 1]:
+        after, blends = _run_one_block(model, x, block.index)
+        for index, head in heads:
+            if index == block.index:
+                write = ablate(blends, block.w_o, [head]) + block.b_o
+                rest = core.gpt2_block(x, block.norm_1, _always(write), block.norm_2, block.mlp)
+                rest = model.run(rest, slice(index + 1, None))
+                yield (index, head), float(model.loss(rest, tokens).exp())
+        x = after
 
 
-def _perplexity(model: Model, x: Tensor, tokens: Tensor) -> float:
-    """The logits are made a chunk of the vocabulary at a time, and never all stored."""
-    rows, table = model._parts.final_norm(x[:-1]), model._parts.w_token
-    totals = []
-    for chunk in table.split(_CHUNK):
-        logits = rows @ chunk.T
-        largest = logits.amax(1)  # logsumexp, but in place
-        totals.append(logits.sub_(largest[:, None]).exp_().sum(1).log() + largest)
-    true_logits = (rows * table[tokens[1:]]).sum(-1)
-    return float((torch.stack(totals).logsumexp(0) - true_logits).mean().exp())
+def _run_one_block(model: Model, x: Tensor, index: int) -> tuple[Tensor, Tensor]:
+    """The stream after the block, and the block's blends."""
+    seen = []
+    after = model.run(x, slice(index, index + 1), lambda _, blends, __: seen.append(blends))
+    return after, seen[0]
+
+
+def _always(write: Tensor) -> Callable[[Tensor], Tensor]:
+    return lambda _: write

@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn.functional import one_hot
 
 from course_utils.core import variance_explained
-from course_utils.core._guards import positive
+from course_utils.core.checks import positive
 from course_utils.experiments._training import train
 
 _SOURCES = 8

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor
 
-from course_utils.core._guards import divides, positive
+from course_utils.core.checks import divides, heads_of, positive
 from course_utils.experiments._training import random_matrix
 
 _VOCABULARY = 32
@@ -25,9 +25,9 @@ def repeated_phrases(size: int, distance: int | None = None) -> tuple[Tensor, Te
     if distance is None:
         gaps = (torch.rand(size, 2) * (_LENGTH - 2 * length + 1)).long().sort(dim=1).values
         first, second = gaps[:, :1], gaps[:, 1:] + length
-    elif isinstance(distance, int) and _LONGEST_PHRASE <= distance <= _LENGTH - _LONGEST_PHRASE:
+    elif distance in range(_LONGEST_PHRASE, _LENGTH - _LONGEST_PHRASE + 1):
         first = (torch.rand(size, 1) * (_LENGTH - distance - length + 1)).long()
-        second = first + distance
+        second = first + int(distance)
     else:
         raise ValueError(
             f"Two copies of a phrase do not fit at distance={distance!r}. Choose an integer "
@@ -67,9 +67,7 @@ class TinyModel:
     def without(self, heads: Iterable[tuple[int, int]]) -> "TinyModel":
         """A copy in which each (block, head) writes nothing: its rows of w_o are zero."""
         cut = copy.deepcopy(self)
-        for block, head in heads:
-            if block not in range(len(self.blocks)) or head not in range(self.n_heads):
-                raise ValueError(f"{self} has no head {block}.{head}. Count both from 0.")
+        for block, head in heads_of(self, heads):
             cut.blocks[block][3].chunk(self.n_heads)[head].zero_()
         return cut
 

@@ -4,6 +4,7 @@ Each sentence ends on the query. It has a decoy where one is possible, and a var
 the answer. The two halves of a set share their templates, but none of their key words.
 """
 
+import numbers
 import random
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -12,8 +13,9 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from course_utils._notebook import progress
-from course_utils.models._model import Model
+from course_utils._progress import progress
+from course_utils.core.checks import whole_number
+from course_utils.models import Model, require_model
 
 _WORDS = {
     "noun": "cat dog farmer teacher horse driver doctor child bird baker sailor king "
@@ -33,7 +35,7 @@ _OPENERS = ["Then", "Last night", "On the first day", "Later", "At the end of th
 _FILLER = "it was not the same as the one we had at home last year".split()
 
 
-class _Dice(random.Random):
+class _WordPicker(random.Random):
     def __init__(self, seed: int, half: int) -> None:
         super().__init__(2 * seed + half)
         self.half = half
@@ -53,46 +55,46 @@ class _Dice(random.Random):
 
 
 # A template gives the text before the answer, the answer, and the text after it.
-def _enclosed(opening: str, closing: str) -> Callable[[_Dice], tuple[str, str, str]]:
-    return lambda d: (
-        f" the {d.word('noun')} {opening}{d.word('adjective')}{closing} "
-        f"saw the {d.word('thing')}",
+def _enclosed(opening: str, closing: str) -> Callable[[_WordPicker], tuple[str, str, str]]:
+    return lambda pick: (
+        f" the {pick.word('noun')} {opening}{pick.word('adjective')}{closing} "
+        f"saw the {pick.word('thing')}",
         f" {opening}",
-        f"{d.word('adjective')}{d.filler(0)}{closing}",
+        f"{pick.word('adjective')}{pick.filler(0)}{closing}",
     )
 
 
-def _rare_word(d: _Dice) -> tuple[str, str, str]:
+def _rare_word(pick: _WordPicker) -> tuple[str, str, str]:
     return (
-        f" we saw{d.choice([' the', ' all of the', ' a lot of'])}",
-        f" {d.word('rare')}",
-        f" and{d.filler()}",
+        f" we saw{pick.choice([' the', ' all of the', ' a lot of'])}",
+        f" {pick.word('rare')}",
+        f" and{pick.filler()}",
     )
 
 
-def _subject(d: _Dice) -> tuple[str, str, str]:
-    start = d.choice([" the", f" the {d.word('adjective')}"])
-    return start, f" {d.word('noun')}", f"{d.places(0)} {d.word('verb')}"
+def _subject(pick: _WordPicker) -> tuple[str, str, str]:
+    start = pick.choice([" the", f" the {pick.word('adjective')}"])
+    return start, f" {pick.word('noun')}", f"{pick.places(0)} {pick.word('verb')}"
 
 
-def _adjective(d: _Dice) -> tuple[str, str, str]:
-    kinds = dict.fromkeys(d.word("kind") for _ in range(d.randint(0, 3)))
-    before = f" the {d.word('adjective')} {d.word('noun')} saw the"
-    return before, f" {d.word('adjective')}", " ".join(["", *kinds, d.word("thing")])
+def _adjective(pick: _WordPicker) -> tuple[str, str, str]:
+    kinds = dict.fromkeys(pick.word("kind") for _ in range(pick.randint(0, 3)))
+    before = f" the {pick.word('adjective')} {pick.word('noun')} saw the"
+    return before, f" {pick.word('adjective')}", " ".join(["", *kinds, pick.word("thing")])
 
 
-def _referent(d: _Dice) -> tuple[str, str, str]:
-    kind, other, pronoun = d.choice([("woman", "man", "she"), ("man", "woman", "he")])
-    ending = f"{d.places(0)} because {pronoun}"
-    if d.random() < 0.5:
-        return "", f" {d.word(kind)}", f" met {d.word(other)}{ending}"
-    return f" {d.word(other)} met", f" {d.word(kind)}", ending
+def _referent(pick: _WordPicker) -> tuple[str, str, str]:
+    kind, other, pronoun = pick.choice([("woman", "man", "she"), ("man", "woman", "he")])
+    ending = f"{pick.places(0)} because {pronoun}"
+    if pick.random() < 0.5:
+        return "", f" {pick.word(kind)}", f" met {pick.word(other)}{ending}"
+    return f" {pick.word(other)} met", f" {pick.word(kind)}", ending
 
 
-def _first_name(d: _Dice) -> tuple[str, str, str]:
-    one, other = d.sample(["woman", "man"], 2)
-    initial = d.choice(["", "", " T.", " R."])
-    return f" {d.word(other)} met", f" {d.word(one)}", f"{initial} {d.word('surname')}"
+def _first_name(pick: _WordPicker) -> tuple[str, str, str]:
+    one, other = pick.sample(["woman", "man"], 2)
+    initial = pick.choice(["", "", " T.", " R."])
+    return f" {pick.word(other)} met", f" {pick.word(one)}", f"{initial} {pick.word('surname')}"
 
 
 _TEMPLATES = {
@@ -125,15 +127,17 @@ def hunt(
     is never the answer and is left out. An answer of several tokens counts as its last.
     `query`, a text of one token, takes the place of each sentence's last token.
     """
+    require_model(model)
     if role not in _TEMPLATES:
         raise ValueError(f"There is no role {role!r}. Choose from: {', '.join(ROLES)}.")
-    if not isinstance(n_examples, int) or n_examples < 2 or n_examples % 2:
+    if (n_examples := whole_number("n_examples", n_examples, least=2)) % 2:
         raise ValueError(f"n_examples is {n_examples!r}. Pass an even number, 2 or more.")
+    seed = int(seed) if isinstance(seed, numbers.Integral) else seed  # random refuses NumPy's
     texts, positions = [], []
-    for dice in (_Dice(seed, 0), _Dice(seed, 1)):
+    for pick in (_WordPicker(seed, half) for half in (0, 1)):
         for _ in range(n_examples // 2):
-            before, answer, after = _TEMPLATES[role](dice)
-            through_answer = dice.choice(_OPENERS) + before + answer
+            before, answer, after = _TEMPLATES[role](pick)
+            through_answer = pick.choice(_OPENERS) + before + answer
             texts.append(through_answer + after)
             positions.append(len(model.encode(through_answer)) - 1)
 
@@ -145,10 +149,14 @@ def hunt(
         texts = [model.decode(sentence) for sentence in tokens]
     streams = [model.embed(sentence)[0] for sentence in tokens]
     last, looks = torch.tensor([len(stream) - 1 for stream in streams]), []
-    with progress(role) as report:  # the mask keeps the padding at the end out of sight
-        for pattern in model._patterns(pad_sequence(streams, batch_first=True)):
+    with progress(role) as report:
+
+        def look(block: int, blends: Tensor, pattern: Tensor) -> None:
             looks.append(pattern[torch.arange(n_examples), :, last, 1:].argmax(-1) + 1)
             report(len(looks) / len(model.blocks))
+
+        # The mask keeps the padding at the end out of sight.
+        model.run(pad_sequence(streams, batch_first=True), look=look)
 
     steps = range(int(last.max()) + 1)
     rules = {f"{n} back": last - n for n in steps}

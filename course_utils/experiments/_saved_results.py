@@ -11,10 +11,11 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
+from filelock import FileLock
 from torch import Tensor
 
+from course_utils._cards import note
 from course_utils._disk import write
-from course_utils._notebook import note
 
 _FORMAT = 1
 
@@ -48,10 +49,11 @@ class SavedResults:
     def add(self, name: str, value: float) -> None:
         if not self._can_write:
             return
-        results = self.load() | {name: value}
-        saved = {"format": _FORMAT, "key": self._key, "results": results}
         try:
-            write(self._path, json.dumps(saved | {"check": _checksum(results)}))
+            with FileLock(self._path.with_name(".lock")):  # another sweep may be adding too
+                results = self.load() | {name: value}
+                saved = {"format": _FORMAT, "key": self._key, "results": results}
+                write(self._path, json.dumps(saved | {"check": _checksum(results)}))
         except OSError as error:
             self._can_write = False
             note(

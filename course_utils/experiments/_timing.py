@@ -7,8 +7,8 @@ from typing import TypeVar
 
 import torch
 
-from course_utils._notebook import progress
-from course_utils.core._guards import positive
+from course_utils._progress import progress
+from course_utils.core.checks import positive
 
 Name = TypeVar("Name")
 

@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterable
 import torch
 from torch import Tensor
 
-from course_utils._notebook import progress
-from course_utils.core._guards import positive
+from course_utils._progress import progress
+from course_utils.core.checks import positive
 
 
 def random_matrix(n_rows: int, n_columns: int) -> Tensor:

@@ -6,8 +6,10 @@ from dataclasses import dataclass
 from torch import Tensor
 from torch.nn import functional as F
 
-from course_utils.models._parts import Block, Parts
-from course_utils.models._products import affine
+from course_utils.models._parts import Block, Parts, Sizes
+from course_utils.models._products import project
+
+SIZES = Sizes(n_blocks=12, n_heads=12, n_kv_heads=12, d_head=64, context=1024, rotary=False)
 
 
 @dataclass(frozen=True, repr=False)
@@ -18,8 +20,8 @@ class _MLP:
     b_out: Tensor
 
     def __call__(self, x: Tensor) -> Tensor:
-        hidden = F.gelu(affine(x, self.w_in, self.b_in), approximate="tanh")
-        return affine(hidden, self.w_out, self.b_out)
+        hidden = F.gelu(project(x, self.w_in, self.b_in), approximate="tanh")
+        return project(hidden, self.w_out, self.b_out)
 
 
 def gpt2(stored: dict[str, Tensor]) -> Parts:
@@ -35,19 +37,19 @@ def gpt2(stored: dict[str, Tensor]) -> Parts:
 
     blocks = tuple(
         Block(
+            index,
+            SIZES,
             norm(f"h.{index}.ln_1"),
             *pair(f"h.{index}.attn.c_attn"),
             *pair(f"h.{index}.attn.c_proj"),
             norm(f"h.{index}.ln_2"),
             _MLP(*pair(f"h.{index}.mlp.c_fc"), *pair(f"h.{index}.mlp.c_proj")),
         )
-        for index in range(12)
+        for index in range(SIZES.n_blocks)
     )
     return Parts(
         name="GPT-2 small",
-        n_heads=12,
-        n_kv_heads=12,
-        context=1024,
+        sizes=SIZES,
         weights=weights,
         w_token=weights["wte.weight"],
         blocks=blocks,

@@ -1,8 +1,8 @@
-"""A pretrained language model whose attention is a function that the caller may replace."""
+"""A pretrained model: it holds the weights, checks the arguments, and calls `forward`."""
 
+import contextlib
 import copy
-import operator
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import torch
@@ -10,44 +10,55 @@ from tokenizers import Tokenizer
 from torch import Tensor
 
 from course_utils import core
-from course_utils._notebook import progress
+from course_utils._progress import progress
+from course_utils.core.checks import heads_of, unchecked, whole_number
+from course_utils.models import _forward, _replacements
 from course_utils.models._parts import Parts
-from course_utils.models._products import dot_with_rows
+from course_utils.models._products import dot_with_rows, loss_in_chunks
+from course_utils.models._tokens import Tokens
 
 Head = tuple[int, int]
 Write = Callable[[int, Tensor, Tensor], Tensor]
-_LONGEST_PATTERN = 1024  # at this length, all of SmolLM2's patterns take 1.1 GB
+Look = Callable[[int, Tensor, Tensor], None]
 
 
-def _fitting(write: Any, x: Tensor) -> Tensor:
-    if not isinstance(write, Tensor) or write.shape != x.shape:
+def ablation(method: str) -> Callable[[Tensor, Tensor, list[int]], Tensor]:
+    """Lesson 09's function for the method "zero" or "mean"."""
+    if method not in ("zero", "mean"):
+        raise ValueError(f'There is no method {method!r}. Choose "zero" or "mean".')
+    return core.zero_write if method == "zero" else core.mean_write
+
+
+def require_model(model: Any) -> None:
+    """Refuse anything that `load_model` did not make."""
+    if not isinstance(model, Model):
         raise ValueError(
-            f"write(block, blends, w_o) must return a tensor of shape {tuple(x.shape)}, as "
-            "merge_heads(blends) @ w_o does."
+            f"model has type {type(model).__name__}. Pass one of the course's models, such as "
+            'load_model("gpt2").'
         )
-    return write
 
 
-def _length(cache: Any) -> int:
-    """How many tokens one block's cache holds."""
-    if cache is None:
-        return 0
-    return (cache if isinstance(cache, Tensor) else cache[0]).shape[-2]
-
-
-class Model:
+class Model(Tokens):
     """Made by `load_model`. Tokens are always one text: a 1-D tensor, with no start token."""
 
     def __init__(self, parts: Parts, tokenizer: Tokenizer, attention: Callable) -> None:
-        self._parts, self._tokenizer, self._attention = parts, tokenizer, attention
-        self.blocks, self.n_heads, self.context = parts.blocks, parts.n_heads, parts.context
-        self.n_kv_heads = parts.n_kv_heads
+        super().__init__(tokenizer, len(parts.w_token))
+        self.blocks, self.context = parts.blocks, parts.sizes.context
+        self.n_heads, self.n_kv_heads = parts.sizes.n_heads, parts.sizes.n_kv_heads
+        self._parts = parts
         self._off: tuple[Head, ...] = ()
-        self._own_attend: Callable | None = None
+        self._runs_callers_code = attention not in (core.attention, core.grouped_attention)
+        self._attend: Callable = _forward.attend
+        if attention is not core.grouped_attention:
+            self._attend = _replacements.with_attention(attention)
 
     def __repr__(self) -> str:
-        shared = f", sharing {self.n_kv_heads} KV heads" * (self.n_kv_heads < self.n_heads)
+        shared = (
+            f", sharing {self.n_kv_heads} KV heads" if self.n_kv_heads < self.n_heads else ""
+        )
         return f"{self._parts.name}: {len(self.blocks)} blocks of {self.n_heads} heads{shared}"
+
+    # Other models on the same weights
 
     def using(self, attend: Callable) -> "Model":
         """A model on the same weights, in which `attend` attends and keeps the cache.
@@ -59,187 +70,145 @@ class Model:
         if not callable(attend):
             raise ValueError("attend must be a function of (block, q, k, v, cache).")
         changed = copy.copy(self)
-        changed._own_attend = attend
+        changed._attend = _replacements.with_callers_attend(attend)
+        changed._runs_callers_code = True
         return changed
 
     def without(self, heads: Iterable[Head]) -> "Model":
         """A model on the same weights, in which each (block, head) writes nothing."""
         cut = copy.copy(self)
-        cut._off = (*self._off, *self._heads(heads))
+        cut._off = (*self._off, *heads_of(self, heads))
         return cut
 
-    # The forward pass
+    def fused(self) -> "Model":
+        """This model on torch's fused attention, which is faster and makes no patterns.
+
+        A model that runs the caller's own attention stays as it is.
+        """
+        fast = copy.copy(self)
+        if not self._runs_callers_code:
+            fast._attend = _replacements.with_attention(_replacements.fused_attention)
+        return fast
+
+    def fingerprint(self) -> list[Tensor] | None:
+        """The tensors that decide this model's results, or None if a caller's code does too."""
+        if self._runs_callers_code:
+            return None
+        weights = self._parts.weights
+        return [torch.tensor(sorted(self._off)), *(weights[name] for name in sorted(weights))]
+
+    # The three steps: into the stream, through the blocks, and out
 
     def embed(self, tokens: Tensor) -> Tensor:
         """The stream before the first block: (1, position, d_model)."""
-        return self._parts.embed(self._checked(tokens), 0)[None]
+        return self._embed(self._runnable(tokens), start=0)
+
+    def run(self, x: Tensor, blocks: slice = slice(None), look: Look | None = None) -> Tensor:
+        """The stream x, (batch, position, d_model), after a slice of the blocks.
+
+        Each block calls `look(block, blends, pattern)`.
+        """
+        return self._run(x, self._empty_cache(), blocks, look=look)
 
     def unembed(self, x: Tensor) -> Tensor:
         """Logits for rows of the stream: (..., d_model) -> (..., vocabulary)."""
         return dot_with_rows(self._parts.final_norm(x), self._parts.w_token)
 
-    def _attend(self, index: int, x: Tensor, cache: Any = None) -> tuple:
-        """A block's blends, its patterns, and its extended cache."""
-        block = self.blocks[index]
-        q, k, v = block._qkv(block.norm_1(x))
-        if self._own_attend:
-            result = self._own_attend(index, q, k, v, cache)
-            if not isinstance(result, tuple | list) or len(result) != 3:
-                raise ValueError("attend must return three things: (blends, pattern, cache).")
-            return tuple(result)
-        if base := self._parts.rotary_base:
-            turned = core.rotate(torch.cat([q, k], dim=1), _length(cache), base)
-            q, k = turned[:, : self.n_heads], turned[:, self.n_heads :]
-        if cache is None:  # as views, they would keep the queries in memory too
-            k, v = k.clone(), v.clone()
-        k, v = core.extend_cache(cache, k, v)
-        return *self._attention(q, k, v), (k, v)
+    def loss(self, x: Tensor, tokens: Tensor) -> Tensor:
+        """The log of the perplexity, from the last stream, without storing all the logits."""
+        rows = self._parts.final_norm(x[0, :-1])
+        return loss_in_chunks(rows, self._parts.w_token, self._ids(tokens)[1:])
 
-    def _finish(
-        self, index: int, x: Tensor, blends: Tensor, write: Write | None = None
-    ) -> Tensor:
-        """The stream after a block, given its blends."""
-        block = self.blocks[index]
-        if off := [head for at, head in self._off if at == index]:
-            blends = blends.index_fill(1, torch.tensor(off), 0)
-        if write is None:
-            x = x + block._write(core.merge_heads(blends))
-        else:  # it gets a copy of w_o, so that it cannot damage the model
-            x = x + _fitting(write(index, blends, block.w_o.clone()), x) + block.b_o
-        return x + block.mlp(block.norm_2(x))
-
-    def _stream(
-        self, tokens: Tensor, start: int, cache: list | None, write: Write | None = None
-    ) -> tuple[Tensor, list]:
-        x, extended = self._parts.embed(tokens, start)[None], []
-        for index in range(len(self.blocks)):
-            kept, blends = cache[index] if cache else None, []
-            for rows in x.split(_LONGEST_PATTERN, dim=1):  # to bound the pattern's memory
-                blend, _, kept = self._attend(index, rows, kept)
-                blends.append(blend)
-            x = self._finish(index, x, torch.cat(blends, dim=2), write)
-            extended.append(kept)
-        return x[0], extended
-
-    def _patterns(self, x: Tensor) -> Iterator[Tensor]:
-        for index in range(len(self.blocks)):
-            blends, pattern, _ = self._attend(index, x)
-            yield pattern
-            x = self._finish(index, x, blends)
-
-    # Using it
-
-    def step(self, tokens: Tensor, start: int, cache: list | None) -> tuple[Tensor, list]:
-        """Logits for new tokens that begin at position `start`, and the extended cache."""
-        n_cached = _length(cache[0]) if cache else 0
-        if start != n_cached:
-            raise ValueError(
-                f"start is {start}, but the cache holds {n_cached} tokens. Pass start="
-                f"{n_cached} to go on, or start=0 and cache=None to begin a new text."
-            )
-        x, cache = self._stream(self._checked(tokens, extra=start), start, cache)
-        return self.unembed(x), cache
+    # All three together
 
     def logits(self, tokens: Tensor, write: Write | None = None) -> Tensor:
         """(position, vocabulary). Row i scores the token after tokens[i].
 
         `write(block, blends, w_o)` replaces each block's `merge_heads(blends) @ w_o`.
         """
-        return self.unembed(self._stream(self._checked(tokens), 0, None, write)[0])
+        return self.unembed(self._run(self.embed(tokens), self._empty_cache(), write=write)[0])
 
     def patterns(self, tokens: Tensor) -> Tensor:
         """Every head's pattern: (n_blocks, n_heads, n_query, n_key)."""
-        x = self.embed(tokens)
-        if x.shape[1] > _LONGEST_PATTERN:
+        x, patterns = self.embed(tokens), []
+        if x.shape[1] > _replacements.LONGEST_PATTERN:
             raise ValueError(
                 f"The patterns of {x.shape[1]:,} tokens would take gigabytes. Pass at most "
-                f"{_LONGEST_PATTERN:,}, as in tokens[:512]."
+                f"{_replacements.LONGEST_PATTERN:,}, as in tokens[:512]."
             )
-        return torch.cat(list(self._patterns(x)))
+        self.run(x, look=lambda block, blends, pattern: patterns.append(pattern))
+        if not all(isinstance(pattern, Tensor) for pattern in patterns):
+            raise ValueError("This model's attention returns no pattern. Use one that does.")
+        return torch.cat(patterns)
 
     def perplexity(
         self, tokens: Tensor, ablate: Iterable[Head] = (), method: str = "zero"
     ) -> float:
         """Each (block, head) in `ablate` is set to "zero", or to its "mean" on this text."""
-        tokens, write = self._checked(tokens), self._ablation(ablate, method)
-        return core.perplexity(self.logits(tokens, write), tokens)
+        ablated, off = ablation(method), heads_of(self, ablate)
 
-    def _ablation(self, heads: Iterable[Head], method: str) -> Write:
-        if method not in ("zero", "mean"):
-            raise ValueError(f'There is no method {method!r}. Choose "zero" or "mean".')
-        ablated = core.zero_write if method == "zero" else core.mean_write
-        off = self._heads(heads)
-        return lambda index, blends, w_o: ablated(
-            blends, w_o, [h for b, h in off if b == index]
-        )
+        def write(index: int, blends: Tensor, w_o: Tensor) -> Tensor:
+            return ablated(blends, w_o, [head for block, head in off if block == index])
 
-    def _heads(self, heads: Iterable[Head]) -> list[Head]:
-        try:
-            pairs = [(operator.index(block), operator.index(head)) for block, head in heads]
-        except (TypeError, ValueError):
+        return core.perplexity(self.logits(tokens, write if off else None), self._ids(tokens))
+
+    def step(self, tokens: Tensor, start: int, cache: list | None) -> tuple[Tensor, list]:
+        """Logits for new tokens that begin at position `start`, and the extended cache."""
+        n_cached = _replacements.n_cached(cache[0]) if cache else 0
+        if start != n_cached:
             raise ValueError(
-                f"{heads!r} is not a list of (block, head) pairs. Pass one such as [(5, 1)]."
-            ) from None
-        for block, head in pairs:
-            if block not in range(len(self.blocks)) or head not in range(self.n_heads):
-                raise ValueError(
-                    f"There is no head {block}.{head}. Choose a block from 0 to "
-                    f"{len(self.blocks) - 1} and a head from 0 to {self.n_heads - 1}."
-                )
-        return list(dict.fromkeys(pairs))
+                f"start is {start}, but the cache holds {n_cached} tokens. Pass start="
+                f"{n_cached} to go on, or start=0 and cache=None to begin a new text."
+            )
+        x = self._embed(self._runnable(tokens, extra=start), start)
+        extended = list(cache or self._empty_cache())
+        return self.unembed(self._run(x, extended)[0]), extended
 
     def generate(self, tokens: Tensor, n_new: int) -> Tensor:
         """The tokens, followed by the most likely next token `n_new` times."""
-        if not isinstance(n_new, int) or n_new < 0:
-            raise ValueError(f"n_new is {n_new!r}. Pass a whole number, 0 or more.")
-        prompt = self._checked(tokens, extra=n_new)
-        with progress("Generating") as report, torch.inference_mode():
+        n_new = whole_number("n_new", n_new, least=0)
+        prompt = self._runnable(tokens, extra=n_new)
+        fast = self.fused()
+        checks = contextlib.nullcontext() if self._runs_callers_code else unchecked()
+        with progress("Generating") as report, torch.inference_mode(), checks:
 
             def last_row(new: Tensor, start: int, cache: list | None) -> tuple[Tensor, list]:
                 report(max(start - len(prompt), 0) / n_new)
-                x, cache = self._stream(new, start, cache)
-                return self.unembed(x[-1:]), cache
+                cache = cache or self._empty_cache()
+                x = fast._run(self._embed(new, start), cache)
+                return self.unembed(x[0, -1:]), cache
 
             text = core.generate(last_row, prompt, n_new)
         return text.clone()  # an ordinary tensor again, outside inference mode
 
-    # Text
+    def _embed(self, tokens: Tensor, start: int) -> Tensor:
+        x = self._parts.w_token[tokens]
+        if self._parts.w_position is not None:
+            x = x + self._parts.w_position[start : start + len(tokens)]
+        return x[None]
 
-    def encode(self, text: str) -> Tensor:
-        if not isinstance(text, str):
-            raise ValueError(f"text has type {type(text).__name__}. Pass a str.")
-        ids = self._tokenizer.encode(text, add_special_tokens=False).ids
-        return torch.tensor(ids, dtype=torch.long)
+    def _run(
+        self,
+        x: Tensor,
+        cache: list,
+        blocks: slice = slice(None),
+        write: Write | None = None,
+        look: Look | None = None,
+    ) -> Tensor:
+        attend = self._attend
+        if x.shape[1] > _replacements.LONGEST_PATTERN:
+            attend = _replacements.in_pieces(attend)
+        if self._off:
+            attend = _replacements.silenced(attend, self._off)
+        if look:
+            attend = _replacements.watched(attend, look)
+        writer = _replacements.with_callers_write(write)
+        return _forward.forward(x, self.blocks[blocks], cache, attend, writer)
 
-    def decode(self, tokens: Tensor) -> str:
-        return self._tokenizer.decode(self._ids(tokens).tolist(), skip_special_tokens=False)
+    def _empty_cache(self) -> list:
+        return [None] * len(self.blocks)
 
-    def pieces(self, tokens: Tensor) -> list[str]:
-        """Each token's text. Tokens that share a character each show it, as in "猫 (1/3)"."""
-        ids, pieces = self._ids(tokens), list[str]()
-        while (start := len(pieces)) < len(ids):
-            runs = (self.decode(ids[start:stop]) for stop in range(start + 1, start + 9))
-            whole = ((n, text) for n, text in enumerate(runs, 1) if "\ufffd" not in text)
-            n, text = next(whole, (1, self.decode(ids[start : start + 1])))
-            pieces += [text] if n == 1 else [f"{text} ({i}/{n})" for i in range(1, n + 1)]
-        return pieces
-
-    def _ids(self, tokens: Any) -> Tensor:
-        fix = "Pass a 1-D tensor of token numbers, such as model.encode(text)."
-        try:
-            ids = torch.as_tensor(tokens)
-        except (TypeError, ValueError, RuntimeError):
-            raise ValueError(f"tokens has type {type(tokens).__name__}. {fix}") from None
-        if ids.ndim != 1 or (len(ids) and (ids.is_floating_point() or ids.dtype == torch.bool)):
-            raise ValueError(
-                f"tokens has shape {tuple(ids.shape)} and holds {ids.dtype}. {fix}"
-            )
-        vocabulary = len(self._parts.w_token)
-        if len(ids) and not 0 <= ids.min() <= ids.max() < vocabulary:
-            raise ValueError(f"Token numbers run from 0 to {vocabulary - 1}. {fix}")
-        return ids.long()
-
-    def _checked(self, tokens: Any, extra: int = 0) -> Tensor:
+    def _runnable(self, tokens: Any, extra: int = 0) -> Tensor:
         """Tokens that the model can run on, along with `extra` more."""
         ids = self._ids(tokens)
         if len(ids) == 0:

@@ -5,16 +5,27 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
-from course_utils.core import split_heads
-from course_utils.models._products import affine
 
-D_HEAD = 64  # in both models
+@dataclass(frozen=True)
+class Sizes:
+    n_blocks: int
+    n_heads: int
+    n_kv_heads: int
+    d_head: int
+    context: int
+    rotary: bool  # with the base that `rotate` has by default
+
+    @property
+    def qkv_widths(self) -> list[int]:
+        return [n * self.d_head for n in (self.n_heads, self.n_kv_heads, self.n_kv_heads)]
 
 
 @dataclass(frozen=True, repr=False)
 class Block:
     """w_qkv holds w_q, w_k and w_v side by side. A model with no biases has zeros for them."""
 
+    index: int
+    sizes: Sizes
     norm_1: Callable[[Tensor], Tensor]
     w_qkv: Tensor
     b_qkv: Tensor
@@ -23,31 +34,15 @@ class Block:
     norm_2: Callable[[Tensor], Tensor]
     mlp: Callable[[Tensor], Tensor]
 
-    def _qkv(self, x: Tensor) -> list[Tensor]:
-        n_heads, n_all = len(self.w_o) // D_HEAD, len(self.b_qkv) // D_HEAD
-        heads = split_heads(affine(x, self.w_qkv, self.b_qkv), n_all)
-        return [heads[:, :n_heads], *heads[:, n_heads:].chunk(2, dim=1)]
-
-    def _write(self, merged: Tensor) -> Tensor:
-        return affine(merged, self.w_o, self.b_o)
-
 
 @dataclass(frozen=True, repr=False)
 class Parts:
-    """Position comes from a table, `w_position`, or else from rotating queries and keys."""
-
     name: str
-    n_heads: int
-    n_kv_heads: int
-    context: int
-    weights: dict[str, Tensor]  # every tensor that the other fields compute with
+    sizes: Sizes
+    # Every tensor that the other fields compute with. Saved sweeps are found by a digest of
+    # these in the order of their names, so a released model's names and layouts must stay.
+    weights: dict[str, Tensor]
     w_token: Tensor
+    w_position: Tensor | None  # None if the positions are rotary
     blocks: tuple[Block, ...]
     final_norm: Callable[[Tensor], Tensor]
-    w_position: Tensor | None = None
-    rotary_base: float | None = None
-
-    def embed(self, tokens: Tensor, start: int) -> Tensor:
-        if self.w_position is None:
-            return self.w_token[tokens]
-        return self.w_token[tokens] + self.w_position[start : start + len(tokens)]

@@ -1,6 +1,6 @@
-"""Matrix products, with a faster path for the single row of a decode step.
+"""Matrix products, arranged for speed. This is the only place for such tricks.
 
-One row times a matrix is limited by how fast the matrix can be read, and torch's CPU build
+A few rows times a matrix are limited by how fast the matrix can be read, and torch's CPU build
 may read it on one thread. Cut into bands and multiplied as a batch, it is read on all of them.
 """
 
@@ -10,27 +10,39 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+_FEW_ROWS = 24
+_CHUNK = 512  # tokens of the vocabulary: few enough that their logits stay in the CPU's cache
+
 
 @functools.cache
-def _n_bands(n_rows: int) -> int:
-    return next((n for n in range(8, 33) if n_rows % n == 0), 1)
+def _n_bands(length: int) -> int:
+    return next((n for n in range(8, 33) if length % n == 0), 1)
 
 
-def affine(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+def project(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
     """x @ weight + bias, for a weight stored as (in, out)."""
     n_in, n_out = weight.shape
-    if x.numel() != n_in:
+    n_rows, n_bands = x.numel() // n_in, _n_bands(n_in)
+    if not 1 <= n_rows <= _FEW_ROWS or x.shape[-1] != n_in:
         return F.linear(x, weight.T, bias)
-    n = _n_bands(n_in)
-    partial_sums = torch.bmm(x.reshape(n, 1, -1), weight.view(n, -1, n_out))
+    bands_of_x = x.reshape(n_rows, n_bands, -1).transpose(0, 1)
+    partial_sums = torch.bmm(bands_of_x, weight.view(n_bands, -1, n_out))
     return (partial_sums.sum(0) + bias).view(*x.shape[:-1], n_out)
 
 
 def dot_with_rows(x: Tensor, table: Tensor) -> Tensor:
     """x @ table.T, for a table stored as (out, in)."""
     n_out, n_in = table.shape
-    if x.numel() != n_in:
+    n_rows, n_bands = x.numel() // n_in, _n_bands(n_out)
+    if not 1 <= n_rows <= _FEW_ROWS:
         return x @ table.T
-    n = _n_bands(n_out)
-    column = x.reshape(1, n_in).T.expand(n, -1, -1)
-    return torch.bmm(table.view(n, -1, n_in), column).view(*x.shape[:-1], n_out)
+    columns = x.reshape(n_rows, n_in).T.expand(n_bands, -1, -1)
+    products = torch.bmm(table.view(n_bands, -1, n_in), columns).view(n_out, n_rows)
+    return products.T.contiguous().view(*x.shape[:-1], n_out)
+
+
+def loss_in_chunks(rows: Tensor, table: Tensor, targets: Tensor) -> Tensor:
+    """cross_entropy(rows @ table.T, targets), a chunk of the vocabulary at a time."""
+    totals = [(rows @ chunk.T).logsumexp(dim=1) for chunk in table.split(_CHUNK)]
+    true_logits = (rows * table[targets]).sum(dim=1)
+    return (torch.stack(totals).logsumexp(dim=0) - true_logits).mean()

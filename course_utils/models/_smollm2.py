@@ -6,8 +6,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from course_utils.models._parts import Block, Parts
-from course_utils.models._products import affine
+from course_utils.models._parts import Block, Parts, Sizes
+from course_utils.models._products import project
+
+SIZES = Sizes(n_blocks=30, n_heads=9, n_kv_heads=3, d_head=64, context=8192, rotary=True)
 
 
 def smollm2(stored: dict[str, Tensor]) -> Parts:
@@ -29,29 +31,29 @@ def smollm2(stored: dict[str, Tensor]) -> Parts:
         gate_and_up, down = joined(prefix, "gate", "up"), joined(prefix, "down")
 
         def gated(x: Tensor) -> Tensor:
-            gate, up = affine(x, *gate_and_up).chunk(2, dim=-1)
-            return affine(F.silu(gate) * up, *down)
+            gate, up = project(x, *gate_and_up).chunk(2, dim=-1)
+            return project(F.silu(gate) * up, *down)
 
         return gated
 
-    blocks = tuple(
-        Block(
+    def block(index: int) -> Block:
+        prefix = f"model.layers.{index}"
+        return Block(
+            index,
+            SIZES,
             norm(f"{prefix}.input_layernorm"),
             *joined(f"{prefix}.self_attn", "q", "k", "v"),
             *joined(f"{prefix}.self_attn", "o"),
             norm(f"{prefix}.post_attention_layernorm"),
             mlp(f"{prefix}.mlp"),
         )
-        for prefix in (f"model.layers.{index}" for index in range(30))
-    )
+
     return Parts(
         name="SmolLM2-135M",
-        n_heads=9,
-        n_kv_heads=3,
-        context=8192,
+        sizes=SIZES,
         weights=weights,
         w_token=weights["embedding"],
-        blocks=blocks,
+        blocks=tuple(block(index) for index in range(SIZES.n_blocks)),
         final_norm=norm("model.norm"),
-        rotary_base=100_000,
+        w_position=None,
     )

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
+from course_utils._cards import note
 from course_utils._files import Unavailable, contents
-from course_utils._notebook import note
 from course_utils._sources import WIKITEXT
 
 # Both were written for the course. The people, places and events in them are made up.

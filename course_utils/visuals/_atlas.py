@@ -10,9 +10,11 @@ import numpy as np
 import traitlets
 
 from course_utils import core
+from course_utils.core.checks import heads_of
+from course_utils.models import require_model
 from course_utils.visuals._grids import shades
 from course_utils.visuals._head_maps import as_grid
-from course_utils.visuals._picture import BLUE, Picture, canvas, finish, label, styled
+from course_utils.visuals._picture import BLUE, Picture, canvas, label, styled, to_picture
 
 _MOST_TOKENS = 64
 _SCORES = {
@@ -99,7 +101,7 @@ def _snapshot(patterns: np.ndarray, pieces: list[str], block: int, head: int) ->
     right.set_yticks(range(n), names, fontsize=size)
     right.set(title=f"head {block}.{head}", xlabel="key: the token being read")
     title = f"The head atlas: {n_blocks * n_heads} patterns on one text"
-    return finish(figure, title, f"Head {block}.{head} is enlarged, on: {''.join(pieces)}")
+    return to_picture(figure, title, f"Head {block}.{head} is enlarged, on: {''.join(pieces)}")
 
 
 def atlas(
@@ -113,4 +115,5 @@ def atlas(
     `scores` adds ways to colour and sort the heads. Each is a (block, head) table, a dict
     {(block, head): number}, or a function of (pattern, tokens). `head` starts pinned.
     """
-    return _Atlas(model, text, scores or {}, model._heads([head])[0])
+    require_model(model)
+    return _Atlas(model, text, scores or {}, heads_of(model, [head])[0])

@@ -14,10 +14,11 @@ from course_utils.visuals._picture import (
     Picture,
     array,
     canvas,
-    finish,
     label,
-    short,
+    rounded,
+    significant,
     styled,
+    to_picture,
 )
 
 _MARKERS = "osD^v"
@@ -28,7 +29,8 @@ def draw_bars(axes: Axes, names: Any, values: Any, colours: Any, limit: float | 
     values = array(values)
     finite = np.where(np.isfinite(values), values, 0)
     drawn = axes.barh(range(len(values)), finite, color=colours, height=0.68)
-    axes.bar_label(drawn, [short(value, values) for value in values], padding=3)
+    written = significant if np.abs(finite).max() < 0.1 else rounded
+    axes.bar_label(drawn, [written(value, values) for value in values], padding=3)
     axes.set_yticks(range(len(values)), [label(name) for name in names])
     axes.set_ylim(len(values) - 0.4, -0.6)
     axes.tick_params(axis="y", length=0)
@@ -42,7 +44,8 @@ def draw_bars(axes: Axes, names: Any, values: Any, colours: Any, limit: float | 
 
 def listing(names: Any, values: Any) -> str:
     return (
-        "; ".join(f"{name}: {short(value)}" for name, value in zip(names, array(values))) + "."
+        "; ".join(f"{name}: {rounded(value)}" for name, value in zip(names, array(values)))
+        + "."
     )
 
 
@@ -72,7 +75,7 @@ def bars(
         _plain_log_ticks(axes.xaxis)
     draw_bars(axes, names, numbers, BLUE, limit)
     axes.set_xlabel(x)
-    return finish(figure, title, listing(names, numbers))
+    return to_picture(figure, title, listing(names, numbers))
 
 
 @styled
@@ -129,5 +132,11 @@ def curves(
     axes.grid(axis="y")
     if len(series) > 1 or guides:
         n_entries = len(series) + len(guides or {})
-        figure.legend(loc="outside lower center", ncols=n_entries if n_entries < 4 else 2)
-    return finish(figure, title, " ".join(summaries))
+        lines = axes.get_lines()  # given by hand, or a name that starts with _ is left out
+        figure.legend(
+            lines,
+            [str(line.get_label()) for line in lines],
+            loc="outside lower center",
+            ncols=n_entries if n_entries < 4 else 2,
+        )
+    return to_picture(figure, title, " ".join(summaries))

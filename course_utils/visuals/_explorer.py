@@ -6,6 +6,7 @@ The controls, the first picture and its description travel in one output. `inter
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,8 @@ import anywidget
 import ipywidgets
 import traitlets
 
-from course_utils._notebook import note_html
+from course_utils._cards import note_html
+from course_utils.core.checks import heads_of
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,7 @@ class _Switches(anywidget.AnyWidget):
 
 def head_switches(model: Any, off: Iterable[tuple[int, int]] = ()) -> _Switches:
     """A control for `explore`: a grid that gives the [block, head] pairs switched off."""
-    heads = [list(head) for head in model._heads(off)]
+    heads = [list(head) for head in heads_of(model, off)]
     return _Switches(shape=[len(model.blocks), model.n_heads], value=heads)
 
 
@@ -56,7 +58,9 @@ def _control(name: str, spec: Any) -> Any:
         "layout": {"width": "48em" if isinstance(spec, str) else "26em", "max_width": "98%"},
     }
     if isinstance(spec, _Slider):
-        whole = all(isinstance(n, int) for n in (spec.low, spec.high, spec.start, spec.step))
+        whole = all(
+            isinstance(n, Integral) for n in (spec.low, spec.high, spec.start, spec.step)
+        )
         kind = ipywidgets.IntSlider if whole else ipywidgets.FloatSlider
         limits = {"min": spec.low, "max": spec.high, "step": spec.step}
         return kind(spec.start, continuous_update=False, **limits, **look)

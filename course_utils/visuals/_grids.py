@@ -24,10 +24,10 @@ from course_utils.visuals._picture import (
     Picture,
     array,
     canvas,
-    finish,
     label,
-    short,
+    rounded,
     styled,
+    to_picture,
 )
 
 _PAGE_WIDTH, _TALLEST_GRID = 9.6, 5.2  # inches
@@ -154,7 +154,7 @@ def _draw(
     if not with_numbers and not categories:
         key = colours[0] if len({str(c(1.0)) for c in colours}) == 1 else colormaps["Greys"]
         figure.colorbar(ScalarMappable(scale, key), ax=all_axes, aspect=25, pad=0.02)
-    return finish(figure, title, " ".join(_summary(*panel) for panel in panels.items()))
+    return to_picture(figure, title, " ".join(_summary(*panel) for panel in panels.items()))
 
 
 def _longest(labels: Sequence[Any] | None) -> int:
@@ -188,7 +188,7 @@ def _write_numbers(
     for (row, column), value in np.ndenumerate(panel):
         if np.isnan(value):
             continue
-        text = label(categories[int(value)]) if categories else short(value)
+        text = label(categories[int(value)]) if categories else rounded(value)
         shade = to_rgb(colours(scale(value) if np.isfinite(value) else np.nan))
         ink = "white" if np.dot(shade, [0.3, 0.59, 0.11]) < 0.52 else INK
         size = min(11, 105 * cell / max(len(text), 3))
@@ -199,7 +199,7 @@ def _summary(name: str, panel: np.ndarray) -> str:
     heading = f"{name}: " if name else ""
     last = panel[-1]
     if len(last) <= 12:
-        ending = "last row " + ", ".join(map(short, np.nan_to_num(last, neginf=-np.inf)))
+        ending = "last row " + ", ".join(map(rounded, np.nan_to_num(last, neginf=-np.inf)))
     else:
-        ending = f"the last row's largest is {short(np.nan_to_num(last).max())}"
+        ending = f"the last row's largest is {rounded(np.nan_to_num(last).max())}"
     return f"{heading}{panel.shape[0]} by {panel.shape[1]}, {ending}."

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from matplotlib.colors import Normalize, SymLogNorm
 
-from course_utils._notebook import passing_output
+from course_utils._progress import passing_output
 from course_utils.visuals._grids import shades
 from course_utils.visuals._picture import (
     BLUE,
@@ -19,9 +19,9 @@ from course_utils.visuals._picture import (
     Picture,
     array,
     canvas,
-    finish,
-    short,
+    rounded,
     styled,
+    to_picture,
 )
 
 _REDRAW_SECONDS = 3  # drawing takes time from the work that is being watched
@@ -66,7 +66,7 @@ def head_map(
     for (block, head), value in np.ndenumerate(grid):
         if np.isfinite(value) and (log or value >= 0.1):
             text = (
-                f"{value:z.1f}".replace("-", "−") if log and abs(value) < 10 else short(value)
+                f"{value:z.1f}".replace("-", "−") if log and abs(value) < 10 else rounded(value)
             )
             ink = "white" if scale(value) > (0.95 if log else 0.7) else INK
             axes.text(head, block, text, ha="center", va="center", fontsize=9.5, color=ink)
@@ -76,8 +76,8 @@ def head_map(
     ticks = [-100, -10, -1, 0, 1, 10, 100] if log else None
     figure.colorbar(image, label=unit, ticks=ticks, format="%g", pad=0.02)
     order = np.argsort(-np.nan_to_num(grid, nan=-np.inf), axis=None)[:5]
-    top = [f"{i // shape[1]}.{i % shape[1]}: {short(grid.flat[i])}" for i in order]
-    return finish(figure, title, f"The highest are {'; '.join(top)}.")
+    top = [f"{i // shape[1]}.{i % shape[1]}: {rounded(grid.flat[i])}" for i in order]
+    return to_picture(figure, title, f"The highest are {'; '.join(top)}.")
 
 
 @styled
@@ -101,13 +101,13 @@ def head_scatter(
         if head in name:
             text = f"{head[0]}.{head[1]}"
             axes.annotate(text, at, (0, 7), textcoords="offset points", ha="center", color=RED)
-            named.append(f"{text}: {short(at[0])} and {short(at[1])}")
+            named.append(f"{text}: {rounded(at[0])} and {rounded(at[1])}")
     axes.xaxis.set_major_formatter("{x:g}")
     axes.yaxis.set_major_formatter("{x:g}")
     axes.set(xlabel=x, ylabel=y)
     axes.margins(0.08)
     axes.legend(loc="upper left")
-    return finish(figure, title, f"{len(heads)} heads. {'; '.join(named)}")
+    return to_picture(figure, title, f"{len(heads)} heads. {'; '.join(named)}")
 
 
 @contextlib.contextmanager

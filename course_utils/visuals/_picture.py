@@ -17,6 +17,8 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 
+from course_utils._cards import as_text
+
 P = ParamSpec("P")
 
 # Okabe and Ito's colour-blind-safe set. Head h is always COLOURS[h].
@@ -68,7 +70,7 @@ class Picture:
         """JupyterLab gives a PNG no alt text, so the words follow it, for screen readers."""
         data, metadata = self._repr_mimebundle_()
         display(data, metadata=metadata, raw=True)
-        words = html.escape(self.description).replace("$", "<span>$</span>")
+        words = as_text(self.description)
         unseen = f'<div style="height:1px;width:1px;overflow:hidden">{words}</div>'
         display({"text/html": unseen, "text/plain": ""}, metadata={"alt": True}, raw=True)
 
@@ -97,7 +99,7 @@ def canvas(width: float, height: float) -> Figure:
     return Figure(figsize=(width, height), dpi=_DOTS_PER_INCH, layout=layout)
 
 
-def finish(figure: Figure, title: str, numbers: str) -> Picture:
+def to_picture(figure: Figure, title: str, numbers: str) -> Picture:
     width = figure.get_figwidth()
     heading = textwrap.fill(label(title), int(width * 9.3))
     figure.suptitle(heading, fontsize=12.5, fontweight="bold")
@@ -123,7 +125,7 @@ def array(values: Any) -> np.ndarray:
     return np.asarray(values.tolist() if hasattr(values, "tolist") else values, dtype=float)
 
 
-def short(value: float, among: Any = ()) -> str:
+def rounded(value: float, among: Any = ()) -> str:
     """A number with no more digits than a reader wants, to match those it stands `among`."""
     if not np.isfinite(value):
         return str(value).replace("inf", "∞").replace("-", "−")
@@ -132,3 +134,10 @@ def short(value: float, among: Any = ()) -> str:
         return f"{round(value):,}".replace("-", "−")
     digits = 1 if abs(value) >= 10 else 2
     return f"{round(value, digits) + 0.0:.{digits}f}".replace("-", "−")
+
+
+def significant(value: float, among: Any = ()) -> str:
+    """Like `rounded`, but a small number keeps its first digits, and never reads as 0."""
+    if 0 < abs(value) < 0.01:
+        return f"{value:.2g}".replace("-", "−")
+    return rounded(value, among)

@@ -18,10 +18,10 @@ from course_utils.visuals._picture import (
     Picture,
     array,
     canvas,
-    finish,
     label,
-    short,
+    rounded,
     styled,
+    to_picture,
 )
 
 
@@ -54,8 +54,8 @@ def arrows(rows: Mapping[str, Any], title: str) -> Picture:
     for (name, row), colour in zip(rows.items(), COLOURS):
         _arrow(axes, array(row), name, colour)
     axes.set(xlabel="first number", ylabel="second number")
-    tips = [f"{name} = ({', '.join(map(short, array(row)))})" for name, row in rows.items()]
-    return finish(figure, title, "; ".join(tips) + ".")
+    tips = [f"{name} = ({', '.join(map(rounded, array(row)))})" for name, row in rows.items()]
+    return to_picture(figure, title, "; ".join(tips) + ".")
 
 
 @styled
@@ -88,8 +88,8 @@ def query_and_blend(
     right.set(title="3. Blend the values", xlabel="furry", ylabel="wants food")
 
     title = "The query sets the weights, and the weights set the blend"
-    summary = f"Weights: {listing(tokens, weights)} Blend: {', '.join(map(short, blend))}."
-    return finish(figure, title, summary)
+    summary = f"Weights: {listing(tokens, weights)} Blend: {', '.join(map(rounded, blend))}."
+    return to_picture(figure, title, summary)
 
 
 @styled
@@ -109,7 +109,7 @@ def two_questions(pattern: Mapping[str, Any], recovered: Mapping[str, Any]) -> P
     right.set(xlim=(-0.05, 1.2), ylim=(-0.05, 1.12), xlabel=first, ylabel=second)
     right.set(title="Share of each answer recovered", xticks=[0, 0.5, 1], yticks=[0, 0.5, 1])
     title = f"One pattern, two questions: the shares add up to {across + up:.2f}"
-    return finish(figure, title, listing(recovered, [across, up]))
+    return to_picture(figure, title, listing(recovered, [across, up]))
 
 
 def _size(n_bytes: float) -> str:
@@ -146,7 +146,9 @@ def cache_budget(sizes: Mapping[str, int], chosen: str, budget: float) -> Pictur
     axes.invert_yaxis()
     verdict = "fits in" if fits else "is over"
     title = f"{chosen}: a cache of {_size(sizes[chosen])} {verdict} {_size(budget)}"
-    return finish(figure, title, "; ".join(f"{n}: {_size(s)}" for n, s in sizes.items()) + ".")
+    return to_picture(
+        figure, title, "; ".join(f"{n}: {_size(s)}" for n, s in sizes.items()) + "."
+    )
 
 
 @styled
@@ -181,4 +183,4 @@ def head_groups(kv_head_of: Sequence[int], rows: Any, title: str) -> Picture:
     axes.set(xticks=[], xlim=(-0.6, len(groups) - 0.4), ylim=(-0.35, 2.5))
     axes.tick_params(length=0)
     axes.spines[:].set(visible=False)
-    return finish(figure, title, f"The query heads read KV heads {groups}.")
+    return to_picture(figure, title, f"The query heads read KV heads {groups}.")

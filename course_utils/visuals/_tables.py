@@ -1,12 +1,12 @@
 """A small table in which every cell is plain text."""
 
-import html
 import numbers
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from course_utils.visuals._picture import short
+from course_utils._cards import as_text
+from course_utils.visuals._picture import significant
 
 
 @dataclass(frozen=True, repr=False)
@@ -34,13 +34,12 @@ class _Table:
 
 def _text(value: Any) -> str:
     if isinstance(value, numbers.Real) or getattr(value, "shape", None) == ():
-        return short(float(value))
+        return significant(float(value))
     return str(value).replace("\n", "↵")
 
 
 def _cell(tag: str, value: Any, side: str) -> str:
-    text = html.escape(_text(value)).replace("$", "<span>$</span>")  # not a formula
-    return f'<{tag} style="text-align:{side};max-width:44em">{text}</{tag}>'
+    return f'<{tag} style="text-align:{side};max-width:44em">{as_text(_text(value))}</{tag}>'
 
 
 def table(rows: Mapping[Any, Mapping[str, Any]], corner: str = "") -> _Table:

@@ -8,7 +8,7 @@ EVERY_CONTROL = """
 from types import SimpleNamespace
 from course_utils import visuals as show
 
-model = SimpleNamespace(blocks=[0, 1], n_heads=3, _heads=list)
+model = SimpleNamespace(blocks=[0, 1], n_heads=3)
 
 def draw(n, share, choice, text, off):
     return show.bars({"n": n}, f"{n} {share} {choice} {text} {off}", x="x")
@@ -55,6 +55,21 @@ def test_a_figure_is_followed_by_its_description(lab):
     lab.new('from course_utils import visuals\nvisuals.bars({"<b>": 1}, "Title", x="x")')
     expect(lab.page.locator(".jp-OutputArea img")).to_be_visible()
     expect(lab.page.locator(".jp-OutputArea")).to_contain_text("Figure: Title. <b>: 1.")
+
+
+def test_a_learners_text_is_never_typeset(lab):
+    text = r"\(x^2\) \[y\] \ref{a} \begin{matrix}1\end{matrix} $z$"
+    lab.new(
+        f"from course_utils import exercises, visuals\ntext = {text!r}",
+        "visuals.table({'row': {'column': text}})",
+        "exercises.claim(text, True)",
+        "from IPython.display import HTML\nHTML(text)",
+    )
+    outputs = lab.page.locator(".jp-OutputArea-output")
+    expect(outputs.nth(2).locator("mjx-container").first).to_be_attached()  # MathJax has run
+    for output in (outputs.nth(0), outputs.nth(1)):
+        expect(output).to_contain_text(text)
+        expect(output.locator("mjx-container")).to_have_count(0)
 
 
 def test_every_kind_of_control_redraws_before_and_after_a_reload(lab):

@@ -8,7 +8,14 @@ from torch import Tensor
 
 from course_utils import core
 from course_utils.exercises._catalog.head import faulty_attention, top_left
-from course_utils.exercises._exercise import Case, Exercise, Mistake, Spotted, numbers, weights
+from course_utils.exercises._exercise import (
+    Case,
+    Exercise,
+    FaultSeen,
+    Mistake,
+    numbers,
+    weights,
+)
 
 
 def pair(*shape: int, seed: int = 0) -> tuple[Tensor, Tensor]:
@@ -162,23 +169,23 @@ class _WatchedModel:
 
     def __call__(self, new_tokens: Any, start: int, cache: Any) -> tuple[Tensor, tuple]:
         if not isinstance(new_tokens, Tensor) or new_tokens.ndim != 1 or not len(new_tokens):
-            raise Spotted(
+            raise FaultSeen(
                 "Give `step` its new tokens as a 1-D tensor, even if there is only one."
             )
         owner, old = cache or (self, [])
         new = new_tokens.tolist()
         if owner is not self:
-            raise Spotted(_NOT_RESET.name)
+            raise FaultSeen(_NOT_RESET.name)
         if self.has_run and not old:
-            raise Spotted(_NOT_PASSED.name)
+            raise FaultSeen(_NOT_PASSED.name)
         if old and new[: len(old)] == old and len(new) > 1:
-            raise Spotted(_FED_AGAIN.name)
+            raise FaultSeen(_FED_AGAIN.name)
         if old and start == 0:
-            raise Spotted(_RESTARTS.name)
+            raise FaultSeen(_RESTARTS.name)
         if start != len(old):
-            raise Spotted(f"You passed start={start} with {len(old)} tokens in the cache.")
+            raise FaultSeen(f"You passed start={start} with {len(old)} tokens in the cache.")
         if old == self.prompt and new == [self.best_after(old[:1])]:
-            raise Spotted(_FIRST_ROW.name)
+            raise FaultSeen(_FIRST_ROW.name)
         self.has_run = True
         best = [self.best_after(old + new[: i + 1]) for i in range(len(new))]
         return 9 * torch.eye(23)[best], (self, old + new)

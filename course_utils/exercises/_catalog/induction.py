@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn.functional import one_hot
 
 from course_utils import core
-from course_utils.exercises._exercise import Case, Exercise, Mistake, Spotted, numbers
+from course_utils.exercises._exercise import Case, Exercise, FaultSeen, Mistake, numbers
 
 _TOKENS = torch.tensor([3, 0, 4, 1, 2, 3, 0, 4])
 _AT = torch.arange(len(_TOKENS))
@@ -58,14 +58,14 @@ _SWAPPED = Mistake(
 def _matrices(weights: Any, x: Tensor) -> tuple[Tensor, ...]:
     four = isinstance(weights, tuple | list) and len(weights) == 4
     if not (four and all(isinstance(w, Tensor) and w.ndim == 2 for w in weights)):
-        raise Spotted("Return four torch matrices: w_q, w_k, w_v, w_o.")
+        raise FaultSeen("Return four torch matrices: w_q, w_k, w_v, w_o.")
     w_q, w_k, w_v, w_o = weights
     try:
         core.one_head(x, w_q, w_k, w_v)
     except ValueError as error:
-        raise Spotted(f"Your weights do not fit together. {error}") from None
+        raise FaultSeen(f"Your weights do not fit together. {error}") from None
     if w_o.shape != w_v.T.shape:
-        raise Spotted(
+        raise FaultSeen(
             f"w_o has shape {tuple(w_o.shape)}, but must be {tuple(w_v.T.shape)}, to turn a "
             "value into a whole row. A selector writes when it is transposed."
         )
@@ -88,19 +88,19 @@ def _marker(
             scores = (x @ w_q) @ (x @ w_k).T
             for mistake, (queries, keys) in misreadings.items():
                 if torch.equal(scores[queries].argmax(1), keys):
-                    raise Spotted(mistake.name)
-            raise Spotted(
+                    raise FaultSeen(mistake.name)
+            raise FaultSeen(
                 f"The last {len(sources)} rows should read rows {sources.tolist()}. Yours put "
                 f"most weight on rows {pattern.argmax(1).tolist()}. Look at w_q and w_k."
             )
         if pattern.amax(1).min() < 0.95:
-            raise Spotted(_TOO_SOFT.name)
+            raise FaultSeen(_TOO_SOFT.name)
         fetched = one_hot(_TOKENS[sources], 5).float()
         holds = [
             torch.allclose(write @ s, fetched, atol=0.1) for s in (_TOKEN, _PREVIOUS, _GUESS)
         ]
         if not torch.equal((write @ section).argmax(1), _TOKENS[sources]):
-            raise Spotted((_WRONG_SECTION if any(holds) else _WRONG_CARGO).name)
+            raise FaultSeen((_WRONG_SECTION if any(holds) else _WRONG_CARGO).name)
         return write
 
     return run

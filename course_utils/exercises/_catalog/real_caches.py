@@ -9,7 +9,14 @@ from torch import Tensor
 from course_utils import core
 from course_utils.exercises._catalog.cache import pair
 from course_utils.exercises._catalog.head import faulty_attention, top_left
-from course_utils.exercises._exercise import Case, Exercise, Mistake, Spotted, numbers, weights
+from course_utils.exercises._exercise import (
+    Case,
+    Exercise,
+    FaultSeen,
+    Mistake,
+    numbers,
+    weights,
+)
 
 _RESTARTS = (
     "position restarts at 0",
@@ -172,11 +179,11 @@ def _up_to_sign(answer: Callable, rows: Tensor) -> Any:
     if not all(isinstance(part, Tensor) for part in result):
         return result
     if result[0].ndim > result[1].ndim:
-        raise Spotted("Return the variances first, and the directions second.")
+        raise FaultSeen("Return the variances first, and the directions second.")
     variances, directions = result
     transposed = core.principal_directions(rows)[1].T.abs()
     if directions.shape == transposed.shape and (directions.abs() - transposed).norm() < 0.01:
-        raise Spotted("directions along the wrong axis")
+        raise FaultSeen("directions along the wrong axis")
     if torch.isclose(variances.sum().float(), rows.var(0).sum(), rtol=1e-4):
         variances = variances * (1 - 1 / len(rows))
     return variances, directions * directions[:1].sign()
@@ -246,7 +253,7 @@ def _latent(fault: str) -> Callable:
 def _only_the_latent(answer: Callable, *args: Any) -> Any:
     result = answer(*args)
     if isinstance(result, tuple) and len(result) == 3 and isinstance(result[2], tuple):
-        raise Spotted("keys and values cached")
+        raise FaultSeen("keys and values cached")
     return result
 
 

@@ -1,0 +1,45 @@
+"""The tinted cards in which the course speaks to a learner."""
+
+import html
+import re
+import sys
+from typing import Any
+
+from course_utils._kernel import kernel_shell
+
+_COLOURS = {"good": "0,158,115", "bad": "213,94,0", "plain": "0,114,178"}
+
+
+def as_text(text: str) -> str:
+    """HTML that shows `text` as it is.
+
+    Every formula starts with $ or a backslash, and MathJax does not read across an element.
+    """
+    return re.sub(r"[$\\]", r"<span>\g<0></span>", html.escape(text))
+
+
+def note_html(tone: str, headline: str, body: str = "") -> str:
+    """A card that suits both themes. All text is escaped; `this` becomes code."""
+
+    def marked_up(text: str) -> str:
+        return re.sub(r"`([^`\n]+)`", r"<code>\1</code>", as_text(text))
+
+    colour = _COLOURS[tone]
+    return (
+        f'<div style="border-left:4px solid rgb({colour});background-color:rgba({colour},0.12);'
+        'padding:6px 12px;margin:2px 0;white-space:pre-wrap;max-width:56em">'
+        f"<b>{marked_up(headline)}</b> {marked_up(body)}</div>"
+    )
+
+
+def note(tone: str, headline: str, body: str = "", **metadata: Any) -> None:
+    """Show a card in a notebook, or print its text anywhere else."""
+    text = f"{headline} {body}".strip()
+    if kernel_shell() is None:
+        encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+        print(text.encode(encoding, "replace").decode(encoding))
+        return
+    from IPython.display import display
+
+    bundle = {"text/html": note_html(tone, headline, body), "text/plain": text}
+    display(bundle, raw=True, metadata=metadata)

@@ -1,0 +1,22 @@
+"""Advice after a NameError, which in a lesson nearly always means a cell that was not run."""
+
+from typing import Any
+
+from course_utils._cards import note
+from course_utils._kernel import kernel_shell
+
+
+def explain_skipped_cells() -> None:
+    """From now on, follow a NameError in this kernel with its likeliest cause."""
+    if shell := kernel_shell():
+        shell.events.register("post_run_cell", _after_cell)
+
+
+def _after_cell(result: Any) -> None:
+    if type(getattr(result, "error_in_exec", None)) is NameError:
+        note(
+            "plain",
+            "Was a cell skipped, or the kernel restarted?",
+            "If the name is spelt right, choose Run > Run All Above Selected Cell. Then "
+            "run this one again.",
+        )

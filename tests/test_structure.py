@@ -1,0 +1,47 @@
+"""The helper's design rules, from docs/maintaining.md."""
+
+import ast
+import sys
+
+from authoring.editions import ROOT
+
+FILES = sorted((ROOT / "course_utils").rglob("*.py"))
+
+
+def imports_in(file):
+    """Each imported name in full, as a list of its parts."""
+    for node in ast.walk(ast.parse(file.read_text("utf-8"))):
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            start = node.module.split(".") if isinstance(node, ast.ImportFrom) else []
+            yield from (start + alias.name.split(".") for alias in node.names)
+
+
+def is_private(name):
+    return name.startswith("_") and not name.endswith("_")
+
+
+def test_core_imports_only_torch():
+    for file in (ROOT / "course_utils" / "core").glob("*.py"):
+        for parts in imports_in(file):
+            is_own = parts[:2] == ["course_utils", "core"]
+            assert is_own or parts[0] in {"torch", *sys.stdlib_module_names}, (file, parts)
+
+
+def test_a_private_name_is_imported_only_inside_its_own_package():
+    for file in FILES:
+        place = list(file.relative_to(ROOT).parent.parts)
+        for parts in imports_in(file):
+            for depth, part in enumerate(parts):
+                assert not is_private(part) or place[:depth] == parts[:depth], (file, parts)
+
+
+def test_a_private_attribute_is_used_only_in_the_package_that_defines_it():
+    used, defined = set(), set()
+    for file in FILES:
+        for node in ast.walk(ast.parse(file.read_text("utf-8"))):
+            package = file.relative_to(ROOT).parts[1]
+            if isinstance(node, ast.FunctionDef):
+                defined.add((package, node.name))
+            elif isinstance(node, ast.Attribute) and is_private(node.attr):
+                (defined if isinstance(node.ctx, ast.Store) else used).add((package, node.attr))
+    assert used - defined == set()
