@@ -7,6 +7,7 @@ import statistics
 import tempfile
 import time
 import tracemalloc
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +15,12 @@ import torch
 import transformers
 from torch.nn.functional import scaled_dot_product_attention
 
+from authoring.editions import ROOT
+from authoring.marking import answers_in
+from course_utils import core
 from course_utils._sources import MODELS
 from course_utils.core import attention, grouped_attention, repeat_kv
+from course_utils.exercises import grade
 from course_utils.experiments import ablation_sweep, time_each
 from course_utils.models import SAMPLE_FILE, load_model, read_text, standard_passage
 
@@ -122,8 +127,28 @@ def reading() -> None:
             tracemalloc.stop()
 
 
+def marking() -> None:
+    """Every labelled answer in the tests, marked once after the cases have been made."""
+    for name in core.__all__:
+        grade(name, getattr(core, name))
+    answers = [a for file in ROOT.glob("tests/answers/*.txt") for a in answers_in(file)]
+    print("\nOne check")
+    for kind, is_right in {"right": True, "wrong": False}.items():
+        taken = sorted(_milliseconds(a.verdict) for a in answers if a.is_right == is_right)
+        print(
+            f"  {len(taken)} {kind} answers: median {statistics.median(taken):.0f} ms, "
+            f"slowest {taken[-1]:.0f} ms, {sum(t > 1000 for t in taken)} over a second"
+        )
+
+
+def _milliseconds(work: Callable) -> float:
+    start = time.perf_counter()
+    work()
+    return 1000 * (time.perf_counter() - start)
+
+
 def main() -> None:
-    every = {each.__name__: each for each in (decode, generation, sweep, reading)}
+    every = {each.__name__: each for each in (decode, generation, sweep, reading, marking)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help=f"default: {' '.join(every)}")
     names = parser.parse_args().names or list(every)

@@ -36,5 +36,6 @@ def build(lesson: Path) -> None:
 
 
 if __name__ == "__main__":
-    for chosen in chosen_lessons(__doc__):
+    # Lesson 00 reports on the others' saved answers, so it is built after them.
+    for chosen in sorted(chosen_lessons(__doc__), key=lambda lesson: lesson == LESSONS[0]):
         build(chosen)

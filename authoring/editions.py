@@ -42,7 +42,10 @@ def _read(lesson: Path) -> NotebookNode:
 
 
 def edition(lesson: Path, worked: bool) -> NotebookNode:
-    report = f"from course_utils.exercises import report\n\nreport({int(lesson.name[:2])})"
+    number = int(lesson.name[:2])
+    report = f"from course_utils.exercises import report\n\nreport({number})"
+    if number == 0:  # which has imported it already, to open with the whole course
+        report = "report(0)"
     cells = [
         *_cells(_read(lesson).cells, worked),
         new_markdown_cell("## Your exercises\n\nRun this at any time to see where you stand."),

@@ -1,8 +1,8 @@
 """The tinted cards in which the course speaks to a learner."""
 
-import html
 import re
 import sys
+from html import escape
 from typing import Any
 
 from course_utils._kernel import kernel_shell
@@ -15,11 +15,11 @@ def as_text(text: str) -> str:
 
     Every formula starts with $ or a backslash, and MathJax does not read across an element.
     """
-    return re.sub(r"[$\\]", r"<span>\g<0></span>", html.escape(text))
+    return re.sub(r"[$\\]", r"<span>\g<0></span>", escape(text))
 
 
-def note_html(tone: str, headline: str, body: str = "") -> str:
-    """A card that suits both themes. All text is escaped; `this` becomes code."""
+def note_html(tone: str, headline: str, body: str = "", html: str = "") -> str:
+    """A card that suits both themes. Text is escaped, `this` is code, and `html` follows it."""
 
     def marked_up(text: str) -> str:
         return re.sub(r"`([^`\n]+)`", r"<code>\1</code>", as_text(text))
@@ -28,18 +28,25 @@ def note_html(tone: str, headline: str, body: str = "") -> str:
     return (
         f'<div style="border-left:4px solid rgb({colour});background-color:rgba({colour},0.12);'
         'padding:6px 12px;margin:2px 0;white-space:pre-wrap;max-width:56em">'
-        f"<b>{marked_up(headline)}</b> {marked_up(body)}</div>"
+        f"<b>{marked_up(headline)}</b> {marked_up(body)}{html}</div>"
     )
 
 
-def note(tone: str, headline: str, body: str = "", **metadata: Any) -> None:
+def note(
+    tone: str,
+    headline: str,
+    body: str = "",
+    html: str = "",
+    text_of_html: str = "",
+    **metadata: Any,
+) -> None:
     """Show a card in a notebook, or print its text anywhere else."""
-    text = f"{headline} {body}".strip()
+    text = f"{headline} {body}".strip() + (f"\n{text_of_html}" if text_of_html else "")
     if kernel_shell() is None:
         encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
         print(text.encode(encoding, "replace").decode(encoding))
         return
     from IPython.display import display
 
-    bundle = {"text/html": note_html(tone, headline, body), "text/plain": text}
+    bundle = {"text/html": note_html(tone, headline, body, html), "text/plain": text}
     display(bundle, raw=True, metadata=metadata)

@@ -1,9 +1,11 @@
 import pytest
 import torch
+from torch.nn.functional import layer_norm
 
+from course_utils import core
 from course_utils.core import cache_gap, future_leak
 from course_utils.exercises import diagnose, mark_design, mystery_layers
-from course_utils.exercises._exercise import numbers
+from course_utils.exercises._inputs import numbers
 from course_utils.exercises._mysteries import FAULTS
 
 X = numbers(1, 6, 20)
@@ -78,3 +80,17 @@ def test_a_design_is_marked_by_its_measurements(sizes, score, words, capsys):
 def test_an_impossible_design_is_not_trained(sizes, words):
     with pytest.raises(ValueError, match=words):
         mark_design(dict(zip(["n_heads", "n_kv_heads", "d_head"], sizes)), pytest.fail)
+
+
+def test_future_leak_sees_through_a_norm():
+    def normed(causal):
+        return lambda x, cache: core.attention(*[layer_norm(x, [20])] * 3, causal)
+
+    assert future_leak(normed(causal=False), X) > 0.01
+    assert future_leak(normed(causal=True), X) < 1e-6
+
+
+@pytest.mark.parametrize("probe", [future_leak, lambda layer, x: cache_gap(layer, x, 1)])
+def test_a_layer_that_returns_one_tensor_is_told_how_to_wrap_it(probe):
+    with pytest.raises(ValueError, match=r"\(f\(x\), None, None\)"):
+        probe(lambda x, cache: x.cumsum(1), X)

@@ -1,15 +1,15 @@
 """Which function a lesson goes on with, and what it says about that."""
 
-import nbformat
+import re
+
 import pytest
 import torch
-from nbformat.v4 import new_code_cell, new_notebook
 
+from authoring.marking import run_as_cell
 from course_utils import core
 from course_utils._cards import note_html
-from course_utils.exercises import check, claim, recall
+from course_utils.exercises import _check, check, claim
 
-SCORES = "def attention_scores(q, k):\n    return q @ k.mT / root(q.shape[-1])"
 ONE_HEAD = "def one_head(x, a, b, c):\n    return attention(x @ a, x @ b, x @ c)"
 
 
@@ -36,60 +36,28 @@ def test_check_asks_for_the_name_of_a_renamed_function():
         check(lambda a, b: a @ b)
 
 
-@pytest.fixture
-def save(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    return lambda *cells: nbformat.write(
-        new_notebook(cells=[new_code_cell(cell) for cell in cells]), "01_one_head.ipynb"
-    )
+def test_a_lambda_or_a_module_is_known_by_the_variable_that_holds_it(capsys):
+    class Attention(torch.nn.Module):
+        def forward(self, x):
+            return x
+
+    dot, attention = lambda a, b: a @ b, Attention()
+    assert check(dot) is dot
+    assert check(attention) is core.attention
+    assert "def attention(q, k, v, causal=True)" in capsys.readouterr().out
 
 
-def test_recall_runs_the_answer_and_its_helpers_and_nothing_else(save, capsys):
-    save(
-        "%matplotlib inline\nimport math\nHALF = 0.5\nraise SystemExit",
-        "this does not parse(",
-        "def root(n):\n    return math.pow(n, HALF)",
-        SCORES,
-        "attention_scores = check(attention_scores)\nHALF = 3",
-    )
-    answer = recall("attention_scores")
-    assert answer is not core.attention_scores
-    assert answer(torch.ones(1, 4), torch.ones(1, 4)) == 2
-    assert "your answer from lesson 01" in capsys.readouterr().out
+def test_a_right_answer_is_told_which_parts_are_stand_ins(capsys):
+    check(run_as_cell(ONE_HEAD, "one_head"))
+    assert "the reference stands in for `attention`" in capsys.readouterr().out
 
 
-def test_a_recalled_answer_stands_on_the_reference_for_an_unsolved_part(save):
-    save("def attention(q, k, v):\n    raise NotImplementedError", ONE_HEAD)
-    assert recall("one_head").__globals__["attention"] is core.attention
-
-
-@pytest.mark.parametrize(
-    ("cells", "reason"),
-    [
-        ([], "no answer"),
-        (["def root(n): return n", SCORES], "does not pass"),
-        (["root = lambda n: n**0.5", SCORES.replace("q @", "q.detach() @")], "cannot follow"),
-        (
-            [
-                "import torch",
-                "def attention_scores(q, k):\n"
-                "    rows = [[(a * b).sum(-1) for b in k.unbind(-2)] for a in q.unbind(-2)]\n"
-                "    table = torch.stack([torch.stack(row, -1) for row in rows], -2)\n"
-                "    return table / q.shape[-1] ** 0.5",
-            ],
-            "Python loop",
-        ),
-    ],
-)
-def test_recall_says_why_the_reference_stands_in(save, capsys, cells, reason):
-    save(*cells)
-    assert recall("attention_scores") is core.attention_scores
-    assert reason in capsys.readouterr().out
-
-
-def test_recall_survives_a_damaged_notebook(save, tmp_path):
-    (tmp_path / "01_one_head.ipynb").write_bytes(b'{"cells": [\xff')
-    assert recall("attention") is core.attention
+def test_a_wrong_mask_is_drawn_beside_the_wanted_one(monkeypatch):
+    cards = []
+    monkeypatch.setattr(_check, "note", lambda *card: cards.append(note_html(*card)))
+    check(lambda n_query, n_key: ~core.causal_mask(n_query, n_key), "causal_mask")
+    yours, wanted = (re.findall(r">(\d)</td>", table) for table in cards[0].split("<table")[1:])
+    assert ("".join(yours), "".join(wanted)) == ("0111001100010000", "1000110011101111")
 
 
 @pytest.mark.parametrize(

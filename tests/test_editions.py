@@ -9,7 +9,7 @@ from authoring.editions import LESSONS, ROOT, edition, notebook_path, quiz, stub
 from authoring.running import WIDGET_VIEW
 from course_utils import core
 from course_utils.exercises import check
-from course_utils.exercises._catalog import EXERCISES
+from course_utils.exercises._catalog import EXERCISES, NOTEBOOKS, lesson_of
 
 lessons = pytest.mark.parametrize("lesson", LESSONS, ids=lambda lesson: lesson.stem)
 
@@ -48,7 +48,8 @@ def test_only_the_worked_edition_has_outputs_and_they_are_clean(lesson):
 def test_the_lesson_has_all_its_parts(lesson):
     source = lesson.read_text(encoding="utf-8")
     names = re.findall(r"from course_utils.core import (\w+)", source)
-    assert names == [n for n, e in EXERCISES.items() if e.lesson == int(lesson.name[:2])]
+    assert names == [n for n in EXERCISES if lesson_of(n) == int(lesson.name[:2])]
+    assert NOTEBOOKS[int(lesson.name[:2])] == lesson.stem
     assert 2 <= len(names) <= 4
     assert 2 <= source.count('tags=["quiz"]') <= (8 if "capstone" in lesson.name else 3)
     for part in [

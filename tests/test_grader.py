@@ -1,6 +1,7 @@
 """The grader, on answers written here and not taken from its own catalogue."""
 
 import math
+from collections import defaultdict
 
 import pytest
 import torch
@@ -9,6 +10,8 @@ from torch.nn import functional as F
 from course_utils import core
 from course_utils.exercises import grade
 from course_utils.exercises._catalog import EXERCISES
+from course_utils.exercises._recognising import as_function, known_mistake, variants_of
+from course_utils.exercises._trial import Trial
 
 ATTENTION = """
 def attention(q, k, v, causal=True):
@@ -171,12 +174,28 @@ def test_a_learners_mistake_is_named(mistake, answer):
     assert "Hint:" in verdict.message
 
 
+SAME_RESULTS = {  # in some layers these cannot be told apart, and either name is true
+    "keys blended instead of values": "wrong matrix for values",
+    "scores used as weights": "softmax missing",
+    "triangle aligned top-left": "square mask on a later chunk",
+}
+
+
 @pytest.mark.parametrize("name", EXERCISES)
 def test_no_catalogued_mistake_is_taken_for_another(name):
-    exercise = EXERCISES[name]
-    for mistake in exercise.mistakes:
-        for variant in mistake.variants:
-            assert grade(name, variant).mistake == mistake.name
+    exercise, named = EXERCISES[name], defaultdict(set)
+    for mistake, variant in variants_of(exercise):
+        trial = Trial(exercise, as_function(exercise, variant))
+        if not trial.has_right_values:  # a fault of the mask is none where nothing is masked
+            named[mistake.name].add(getattr(known_mistake(trial), "name", None))
+    assert {mistake.name for mistake in exercise.mistakes} <= set(named)
+    for mistake, found in named.items():
+        assert found & {mistake, SAME_RESULTS.get(mistake, mistake)}, mistake
+
+
+@pytest.mark.parametrize("name", [name for name in EXERCISES if EXERCISES[name].chain])
+def test_a_chain_with_no_fault_is_the_solution(name):
+    assert grade(name, as_function(EXERCISES[name], {})).status == "correct"
 
 
 @pytest.mark.parametrize(
@@ -193,13 +212,22 @@ def test_no_catalogued_mistake_is_taken_for_another(name):
         ("return p.reshape(n / 1, m), p", "`//`"),
         ("return p - p.max(dim=-1), p", "amax"),
         ("raise SystemExit", "SystemExit"),
-        ("return p @ v + 1, p", "wanted"),
+        ("return p @ v + 1, p", "off by 1, in every number"),
+        ("return (p @ v).tanh(), p", "wanted"),
+        ("return -p @ v, p", "wrong sign"),
+        (
+            "return p @ v * 8**0.5, p",
+            "2.828 times the right one, in every number. Here that is √d_head",
+        ),
+        ("return (p @ v).mT, p", "axes 0 and 1 swapped"),
+        ("return (p @ v).roll(1, 0), p", "shifted by one place along axis 0"),
+        ("return (p @ v).double(), p", "torch.float64 where one of torch.float32"),
         ("q *= 2; return p @ v, p", "changed its inputs"),
     ],
 )
 def test_other_wrong_answers_get_plain_words(ending, words):
     verdict = graded(ATTENTION, "return p @ v, p", ending)
-    assert (verdict.status, verdict.mistake) == ("wrong", None)
+    assert verdict.status == "wrong"
     assert words in verdict.message
 
 

@@ -52,7 +52,7 @@ def latent_attention(q, k, v, cache, mean, w_down, w_up):
 """
 LEAK = """
 def future_leak(layer, x):
-    other = torch.cat([x[:, :-1], x[:, -1:] + 1], 1)
+    other = torch.cat([x[:, :-1], -2 * x[:, -1:]], 1)
     return (layer(x, None)[0] - layer(other, None)[0])[:, :-1].abs().max()
 """
 
@@ -98,6 +98,7 @@ def test_another_right_method_passes(answer):
         ("keys and values cached", (LATENT, "v), latent", "v), (k, v)")),
         ("mean left out", (LATENT, " + mean", "")),
         ("sign not dropped", (LEAK, ".abs()", "")),
+        ("change removed by the norm", (LEAK, "-2 * x", "1 + x")),
     ],
 )
 def test_a_learners_mistake_is_named(mistake, answer):

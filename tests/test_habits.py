@@ -59,11 +59,12 @@ def test_a_width_that_the_heads_do_not_divide_is_explained():
 
 def test_a_skipped_cell_gets_a_plain_message():
     cells = ["from course_utils.exercises import check\nfrom torch import Tensor", "dot(1, 2)"]
-    cells += [stub("dot"), "dot(1, 2)", "1 + 1"]
+    cells += [stub("dot"), "dot(1, 2)", "1 + 1", "rows"]
     notebook = new_notebook(cells=[new_code_cell(cell) for cell in cells])
     NotebookClient(notebook, km=own_kernel(), allow_errors=True).execute(cleanup_kc=True)
     said = [str(cell.outputs) for cell in notebook.cells]
-    assert "Run All Above" in said[1]
+    assert 'dot = recall("dot")' in said[1]
+    assert "Run All Above" in said[5]
     assert "run the check below" in said[3]
     assert "Run All Above" not in said[4]
 

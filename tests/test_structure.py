@@ -42,6 +42,8 @@ def test_a_private_attribute_is_used_only_in_the_package_that_defines_it():
             package = file.relative_to(ROOT).parts[1]
             if isinstance(node, ast.FunctionDef):
                 defined.add((package, node.name))
+            elif isinstance(node, ast.AnnAssign):
+                defined.add((package, ast.unparse(node.target)))
             elif isinstance(node, ast.Attribute) and is_private(node.attr):
                 (defined if isinstance(node.ctx, ast.Store) else used).add((package, node.attr))
     assert used - defined == set()

@@ -40,7 +40,7 @@ import torch
 from torch import Tensor
 
 from course_utils import visuals as show
-from course_utils.exercises import check, claim
+from course_utils.exercises import check, claim, report
 
 # %%
 claim("PyTorch can multiply matrices.", (torch.ones(2, 3) @ torch.ones(3, 2) == 3).all())
@@ -49,7 +49,13 @@ claim("PyTorch can multiply matrices.", (torch.ones(2, 3) @ torch.ones(3, 2) == 
 # A green line means you are ready. (If you got `ModuleNotFoundError`, close JupyterLab and start it
 # with `python start.py` in the course's folder.)
 #
-# You will see many of those lines. Whenever a lesson says that an experiment shows something,
+# If you have been here before, the next cell shows what you have passed, and links to where you left off.
+
+# %% tags=["varies"]
+report()
+
+# %% [markdown]
+# You will see many green lines. Whenever a lesson says that an experiment shows something,
 # `claim` tests it against the run you just made. Change any number you like: a claim that stops
 # holding tells you so, and nothing breaks.
 #

@@ -150,7 +150,7 @@ from course_utils.core import multi_head_attention
 # and in its mask `True` means *hidden*.
 
 # %%
-output, pattern = multi_head_attention(x, w_q, w_k, w_v, w_o, n_heads=3)
+output, pattern = multi_head_attention(x, w_q, w_k, w_v, w_o, 3)
 
 built_in = torch.nn.MultiheadAttention(12, 3, bias=False, batch_first=True)
 built_in.load_state_dict(

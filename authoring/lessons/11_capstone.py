@@ -56,8 +56,11 @@ print(layers["A"], "gives", tuple(output.shape), "and a pattern of", tuple(patte
 #
 # ### Exercise: does it read the future?
 #
-# Run the layer on `x`, and on a copy with 1 added to its last row, both with no cache. A causal layer's earlier rows cannot notice. Return the size of
+# Run the layer on `x`, and on a copy whose last row you have changed, both with no cache. A causal layer's earlier rows cannot notice. Return the size of
 # the largest change in them, whether up or down.
+#
+# Change the row by adding random numbers: `torch.randn_like(t)` makes some in the shape of `t`. Adding the same number to the whole row would not do.
+# Many layers start with a norm, which subtracts each row's mean, so the attention would never see that change.
 
 # %% tags=["exercise"]
 from course_utils.core import future_leak

@@ -56,4 +56,5 @@ def output(saved: Any) -> str:
         width = saved["metadata"]["image/png"]["width"]
         source = f"data:image/png;base64,{data['image/png']}"
         return f'<img src="{source}" alt="{text}" width="{width}">'
-    return data.get("text/html") or f"<pre>{text}</pre>"
+    shown = data.get("text/html") or f"<pre>{text}</pre>"
+    return re.sub(r'(<a href="[^"]*)\.ipynb"', r'\1.html"', shown)  # as in report()

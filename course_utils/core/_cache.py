@@ -7,6 +7,7 @@ from torch import Tensor
 
 from course_utils.core._head import attention
 from course_utils.core._many_heads import merge_heads, split_heads
+from course_utils.core._shapes import check_axes
 from course_utils.core.checks import checked
 
 __all__ = ["extend_cache", "cached_attention", "generate", "cache_bytes"]
@@ -27,6 +28,11 @@ def cache_fits(cache: tuple | None, k: Tensor, v: Tensor, **_: object) -> None:
             )
 
 
+def _have_head_axes(k: Tensor, v: Tensor, **_: object) -> None:
+    for name, rows in {"k": k, "v": v}.items():  # the values may have a width of their own
+        check_axes(name, rows, ["batch", "n_heads", "n_new", "d_head"])
+
+
 def _has_the_sizes(model: dict, **_: object) -> None:
     if not isinstance(model, Mapping) or {"n_blocks", "n_kv_heads", "d_head"} - set(model):
         raise ValueError(
@@ -36,13 +42,12 @@ def _has_the_sizes(model: dict, **_: object) -> None:
         )
 
 
-@checked(cache_fits)
+@checked(_have_head_axes, cache_fits, lenient=True)
 def extend_cache(cache: tuple | None, k: Tensor, v: Tensor) -> tuple[Tensor, Tensor]:
     """The cached keys and values, followed by the new ones.
 
     cache: None at first, and then (keys, values), each (batch, n_heads, n_old, d_head)
-    k: (batch, n_heads, n_new, d_head),  v: (batch, n_heads, n_new, d_value)
-    ->  (keys, values), n_old + n_new long
+    k, v: (batch, n_heads, n_new, d_head)  ->  (keys, values), n_old + n_new long
     """
     if cache is None:
         return k, v

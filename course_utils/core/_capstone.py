@@ -10,25 +10,33 @@ from course_utils.core.checks import checked
 __all__ = ["future_leak", "cache_gap", "mlp"]
 
 
+def _returns_a_tuple(layer: Callable, x: Tensor, **_: object) -> None:
+    if not isinstance(layer(x, None), tuple | list):
+        raise ValueError(
+            "layer(x, cache) must return (output, pattern, cache). For a layer f that returns "
+            "only its output, pass `lambda x, cache: (f(x), None, None)`."
+        )
+
+
 def _has_two_rows(x: Tensor, **_: object) -> None:
     if x.shape[1] < 2:
         raise ValueError("One row has no past and no future. Pass at least two.")
 
 
-@checked(_has_two_rows)
+@checked(_has_two_rows, _returns_a_tuple)
 def future_leak(layer: Callable, x: Tensor) -> float:
-    """Add 1 to the last row of x. What is the largest change in the output's earlier rows?
+    """Add random numbers to x's last row. What is the largest change in earlier output rows?
 
     layer(x, cache) -> (output, pattern, cache), and the output has the shape of x.
     x: (batch, position, d_model)  ->  one number
     """
     changed = x.clone()
-    changed[:, -1] += 1
+    changed[:, -1] += torch.randn_like(x[:, -1])
     before, after = layer(x, None)[0], layer(changed, None)[0]
     return float((after - before)[:, :-1].abs().max())
 
 
-@checked(_has_two_rows)
+@checked(_has_two_rows, _returns_a_tuple)
 def cache_gap(layer: Callable, x: Tensor, chunk: int) -> float:
     """The largest difference between the outputs for x fed whole, and `chunk` rows at a time.
 

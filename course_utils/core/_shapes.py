@@ -6,6 +6,7 @@ axes that broadcast. A name stands for one size throughout, and an integer argum
 name gives the size.
 """
 
+import itertools
 import math
 import re
 from collections.abc import Mapping
@@ -34,8 +35,8 @@ class Shapes:
                 if may_be_none:
                     self.optional.add(name)
 
-    def check(self, given: Mapping[str, Any]) -> None:
-        """Raise a ValueError about the first argument that does not fit."""
+    def check(self, given: Mapping[str, Any]) -> dict[str, int]:
+        """Each named size, or else a ValueError about the first argument that does not fit."""
         sizes = {name: int(value) for name, value in given.items() if name.startswith("n_")}
         leading = {}
         for name, axes in self.axes.items():
@@ -50,6 +51,7 @@ class Shapes:
                 if problem := _fit(axis, length, sizes):
                     raise ValueError(self._mismatch(name, axis, problem, given))
         _check_broadcast(leading)
+        return {name: size for name, size in sizes.items() if not name.isdigit()}
 
     def _mismatch(self, name: str, axis: str, problem: str, given: Mapping[str, Any]) -> str:
         def described(argument: str) -> str:
@@ -97,13 +99,10 @@ def _fit(axis: str, length: int, sizes: dict[str, int]) -> str | None:
 
 
 def _check_broadcast(leading: Mapping[str, torch.Size]) -> None:
-    if len(set(leading.values())) < 2:
-        return
-    try:
-        torch.broadcast_shapes(*leading.values())
-    except RuntimeError:
+    lined_up = itertools.zip_longest(*map(reversed, leading.values()), fillvalue=1)
+    if any(len(set(lengths) - {1}) > 1 for lengths in lined_up):
         found = ", ".join(f"{tuple(shape)} in {name}" for name, shape in leading.items())
         raise ValueError(
             f"The leading axes differ: {found}. Give each the same batch and head counts, or "
             "use grouped_attention if the keys and values have fewer heads."
-        ) from None
+        )

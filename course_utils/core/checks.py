@@ -34,23 +34,23 @@ def checked(
     """
 
     def decorate(function: Callable[P, R]) -> Callable[P, R]:
-        shapes, signature = Shapes(function.__doc__ or ""), inspect.signature(function)
+        shapes, parameters = declared_shapes(function), inspect.signature(function).parameters
+        defaults = {
+            name: p.default for name, p in parameters.items() if p.default is not p.empty
+        }
 
         def check_declared(given: Mapping[str, Any]) -> None:
             for name, value in given.items():
-                _check_kind(name, value, signature.parameters[name].annotation)
+                _check_kind(name, value, parameters[name].annotation)
             shapes.check(given)
 
         @functools.wraps(function)
         def call(*args: P.args, **kwargs: P.kwargs) -> R:
             if not _checks_are_on.get():
                 return function(*args, **kwargs)
-            try:
-                bound = signature.bind(*args, **kwargs)
-            except TypeError:
-                return function(*args, **kwargs)  # fails too, and under its own name
-            bound.apply_defaults()
-            given = bound.arguments
+            given = defaults | dict(zip(parameters, args)) | kwargs
+            if given.keys() != parameters.keys():
+                return function(*args, **kwargs)  # fails, and under its own name
             if not lenient:
                 check_declared(given)
             for rule in rules:
@@ -70,6 +70,11 @@ def checked(
         return call
 
     return decorate
+
+
+def declared_shapes(function: Callable) -> Shapes:
+    """What a function's docstring declares."""
+    return Shapes(function.__doc__ or "")
 
 
 @contextlib.contextmanager

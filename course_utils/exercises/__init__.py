@@ -1,10 +1,11 @@
 """Marking: the learner's answers, and the lessons' own claims."""
 
-from course_utils.exercises._check import check, recall
+from course_utils.exercises._check import check
 from course_utils.exercises._claims import claim
 from course_utils.exercises._design import mark_design
 from course_utils.exercises._grading import Verdict, grade
 from course_utils.exercises._mysteries import diagnose, mystery_layers
+from course_utils.exercises._recall import recall
 from course_utils.exercises._report import report
 from course_utils.exercises._skipped_cells import explain_skipped_cells
 

@@ -59,3 +59,10 @@ def _mistake(size: int, n_heads: int, n_kv_heads: int, d_head: int) -> tuple[str
         "This could work, but training did not get there: two heads may have settled on the "
         "same request. A spare head, or a little more width, makes that less likely.",
     )
+
+
+def saved_status(source: str, output: str) -> str | None:
+    """What `mark_design` said, if this saved cell called it. To mark it again would train."""
+    if "mark_design(" not in source:
+        return None
+    return "correct" if "✓" in output else "wrong" if "✗" in output else None

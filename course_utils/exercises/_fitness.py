@@ -7,8 +7,14 @@ from typing import Any
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
+from course_utils.exercises._attempts import (
+    attempt,
+    flattened,
+    map_tensors,
+    tensors_in,
+    usual_settings,
+)
 from course_utils.exercises._exercise import Case, Exercise
-from course_utils.exercises._outcomes import attempt, leaves, mapped
 
 # A loop over heads stays under this; a loop over every row or number does not.
 _MOST_CALLS_PER_REFERENCE_CALL = 8
@@ -27,11 +33,12 @@ class _CallCounter(TorchFunctionMode):
         return result
 
 
+@usual_settings()
 def limitation(exercise: Exercise, answer: Callable) -> str | None:
     """Why `answer` cannot drive a large experiment, as the end of a sentence, or None."""
     if not exercise.trained:
         return None
-    case = max(exercise.cases, key=lambda case: sum(t.numel() for t in _tensors(case.args)))
+    case = max(exercise.cases, key=lambda case: sum(t.numel() for t in tensors_in(case.args)))
     if not _passes_gradients(exercise, answer, case):
         return (
             "training cannot follow it backwards. The usual causes are `.item()`, `.detach()`, "
@@ -46,10 +53,6 @@ def limitation(exercise: Exercise, answer: Callable) -> str | None:
     return None
 
 
-def _tensors(value: Any) -> list[Tensor]:
-    return [leaf for leaf in leaves(value) if isinstance(leaf, Tensor)]
-
-
 def _calls(exercise: Exercise, function: Callable, case: Case) -> int:
     counter = _CallCounter()
 
@@ -62,9 +65,9 @@ def _calls(exercise: Exercise, function: Callable, case: Case) -> int:
 
 
 def _passes_gradients(exercise: Exercise, answer: Callable, case: Case) -> bool:
-    def backward(function: Callable, *args: Any) -> bool:
-        args = mapped(lambda tensor: tensor.clone().requires_grad_(), args)
-        leaves(function(*args, **case.kwargs))[0].sum().backward()
-        return all(tensor.grad is not None for tensor in _tensors(args))
+    def backward(function: Callable, *args: Any, **kwargs: Any) -> bool:
+        args = map_tensors(lambda tensor: tensor.clone().requires_grad_(), args)
+        flattened(function(*args, **kwargs))[0].sum().backward()
+        return all(tensor.grad is not None for tensor in tensors_in(args))
 
     return bool(attempt(dataclasses.replace(exercise, run=backward), answer, case).value)

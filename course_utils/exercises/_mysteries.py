@@ -1,4 +1,4 @@
-"""Lesson 11's bug hunt. Spoilers: the faults are all written out below."""
+"""Lesson 11's bug hunt. Spoilers: the signs of all the faults are written out below."""
 
 import random
 from collections.abc import Callable, Mapping
@@ -7,10 +7,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from course_utils import core
 from course_utils._cards import note
 from course_utils.core.checks import checked
-from course_utils.exercises._exercise import LATEST, weights
+from course_utils.exercises import _faults
+from course_utils.exercises._exercise import LATEST
+from course_utils.exercises._inputs import weights
+from course_utils.exercises._stages import CACHE, HEAD, Chain, Replacements, triangle
 
 _WEIGHTS = weights((20, 32), (20, 16), (20, 16), (32, 20))  # 4 heads, 2 KV heads, width 8
 _WHOLE = "Feed the text whole, and compare its patterns with the healthy layer's, head by head."
@@ -40,41 +42,33 @@ FAULTS = {
 }
 
 
+_CHAIN = Chain(
+    ["project", "split", "start", "speeds", "rotate", *CACHE, "share", *HEAD, "merge", "write"],
+    "output pattern kept",
+)
+_IN_THE_TABLE = {  # where the lesson's name is not the one in _faults.py
+    "no mask": "mask not applied",
+    "wrong KV heads": "repeat instead of repeat_interleave",
+    "merged without the transpose": "reshape without the transpose",
+}
+
+
+def _replacements(fault: str | None) -> Replacements:
+    if fault == "diagonal masked":  # with the first row left as NaN, there would be no puzzle
+        return {"mask": lambda s: triangle(s, -1) | (torch.arange(s.n_key) == 0)}
+    name = _IN_THE_TABLE.get(fault or "", fault)
+    return next((known.variants[0] for known in _faults.FAULTS if known.name == name), {})
+
+
 def layer_with(fault: str | None) -> Callable:
+    fixed = dict(zip(["w_q", "w_k", "w_v", "w_o"], _WEIGHTS), n_heads=4, n_kv_heads=2)
+
     @checked()
     def layer(x: Tensor, cache: Any) -> tuple:
         """x: (batch, position, 20)"""
-        q, k, v = (core.split_heads(x @ w, w.shape[1] // 8) for w in _WEIGHTS[:3])
-        start = 0 if cache is None or fault == "position restarts at 0" else cache[0].shape[2]
-        q, k = core.rotate(q, start), core.rotate(k, start)
-        if fault == "expanded heads cached":
-            k, v = core.repeat_kv(k, 4), core.repeat_kv(v, 4)
-        cache = core.extend_cache(cache, k, v)
-        if fault == "wrong KV heads":
-            k, v = (part.repeat(1, 2, 1, 1) for part in cache)
-        else:
-            k, v = (core.repeat_kv(part, 4) for part in cache)
-
-        scores = core.attention_scores(q, k) * (8**0.5 if fault == "scale missing" else 1)
-        pattern = scores.masked_fill(~_allowed(fault, *scores.shape[2:]), -torch.inf).softmax(
-            -1
-        )
-        blends = pattern @ v
-        if fault == "merged without the transpose":
-            return blends.reshape(*x.shape[:2], -1) @ _WEIGHTS[3], pattern, cache
-        return core.merge_heads(blends) @ _WEIGHTS[3], pattern, cache
+        return _CHAIN.run(fixed | {"x": x, "cache": cache}, _replacements(fault))
 
     return layer
-
-
-def _allowed(fault: str | None, n_query: int, n_key: int) -> Tensor:
-    if fault == "square mask on a later chunk":
-        return torch.ones(n_query, n_key).tril().bool()
-    allowed = core.causal_mask(n_query, n_key)
-    if fault == "diagonal masked":
-        allowed = allowed.tril(n_key - n_query - 1)
-        allowed[:, 0] = True  # or the first row would be NaN, and there would be no puzzle
-    return allowed | (fault == "no mask")
 
 
 class _Layer:
@@ -123,3 +117,15 @@ def diagnose(layers: Mapping[str, _Layer], guesses: Mapping[str, str | None]) ->
         note("bad", f"✗ Not yet: layer {name}.", reason)
     if untried := [name for name, guess in guesses.items() if guess is None]:
         note("plain", "Not tried yet:", f"{', '.join(untried)}. Put a fault in place of None.")
+
+
+def saved_status(source: str, output: str) -> str | None:
+    """What `diagnose` said, if this saved cell called it."""
+    if "diagnose(" not in source or not ("✓" in output or "✗" in output):
+        return None
+    return "correct" if all(name in _named_correct(output) for name in "ABCDEFGH") else "wrong"
+
+
+def _named_correct(output: str) -> list[str]:
+    listed = output.partition("✓ Correct: ")[2].partition(".")[0]
+    return listed.split(", ")

@@ -1,25 +1,82 @@
-"""Which of a lesson's exercises the learner has passed."""
+"""Which exercises the learner has passed."""
 
-from course_utils._cards import note
-from course_utils.exercises._catalog import EXERCISES
-from course_utils.exercises._check import saved_status
+from urllib.parse import quote
+
+from course_utils._cards import as_text, note
+from course_utils.exercises import _design, _mysteries
+from course_utils.exercises._catalog import EXERCISES, NOTEBOOKS, lesson_of
 from course_utils.exercises._exercise import LATEST
+from course_utils.exercises._recall import SavedAnswers
 
 _MARKS = {"correct": "✓ passed", "wrong": "✗ not yet", "unattempted": "· not tried"}
-_NOT_FUNCTIONS = {11: ["faults", "design"]}
+# Exercises that are not functions: how each one's status is read from a cell and its output.
+_NOT_FUNCTIONS = {11: {"faults": _mysteries.saved_status, "design": _design.saved_status}}
 
 
-def report(lesson: int) -> None:
-    """Show each exercise's latest mark in this kernel, or else that of its saved answer."""
-    names = [name for name, exercise in EXERCISES.items() if exercise.lesson == lesson]
-    if not names:
-        last = max(exercise.lesson for exercise in EXERCISES.values())
-        raise ValueError(f"There is no lesson {lesson!r}. Pass a number from 0 to {last}.")
-    status = {name: LATEST.get(name) or saved_status(name) for name in names}
-    status |= {name: LATEST.get(name, "unattempted") for name in _NOT_FUNCTIONS.get(lesson, [])}
-    n_right = sum(mark == "correct" for mark in status.values())
+def report(lesson: int | None = None) -> None:
+    """Show what is passed in one lesson, or in the whole course, with what comes next.
+
+    An exercise has its latest mark in this kernel, or else that of its saved answer.
+    """
+    if lesson is None:
+        _report_on_the_course(SavedAnswers())
+        return
+    if lesson not in list(NOTEBOOKS):
+        raise ValueError(
+            f"There is no lesson {lesson!r}. Pass a number from 0 to {max(NOTEBOOKS)}."
+        )
+    status = _status_in(int(lesson), SavedAnswers())
+    n_right = _n_passed(status)
     note(
         "good" if n_right == len(status) else "plain",
-        f"Lesson {lesson:02}: {n_right} of {len(status)} exercises passed.",
+        f"Lesson {int(lesson):02}: {n_right} of {len(status)} exercises passed.",
         "".join(f"\n{_MARKS[mark]}: `{name}`" for name, mark in status.items()),
+    )
+
+
+def _n_passed(status: dict[str, str]) -> int:
+    return sum(mark == "correct" for mark in status.values())
+
+
+def _status_in(lesson: int, saved: SavedAnswers) -> dict[str, str]:
+    names = [name for name in EXERCISES if lesson_of(name) == lesson]
+    status = {name: LATEST.get(name) or saved.of(name).status for name in names}
+    for name, status_of in _NOT_FUNCTIONS.get(lesson, {}).items():
+        marks = {status_of(*cell) for book in saved.notebooks(lesson) for cell in book.code()}
+        status[name] = LATEST.get(name) or next(
+            (m for m in _MARKS if m in marks), "unattempted"
+        )
+    return status
+
+
+def _report_on_the_course(saved: SavedAnswers) -> None:
+    lessons = {lesson: _status_in(lesson, saved) for lesson in NOTEBOOKS}
+    left = {
+        lesson: [name for name, mark in status.items() if mark != "correct"]
+        for lesson, status in lessons.items()
+    }
+    begun = [n for n, status in lessons.items() if {*status.values()} != {"unattempted"}]
+    # Someone who began in the middle goes on from there.
+    unfinished = sorted((n for n in left if left[n]), key=lambda n: n < max(begun, default=0))
+
+    def line(lesson: int, text: str) -> tuple[str, str]:
+        books = saved.notebooks(lesson)
+        file = books[0].name if books else f"{NOTEBOOKS[lesson]}.ipynb"
+        damage = " (the file is damaged)" if books and books[0].cells is None else ""
+        link = f'<a href="{quote(file)}">{as_text(file.removesuffix(".ipynb"))}</a>'
+        return text.format(file) + damage, as_text(text).format(link) + damage
+
+    lines = [line(n, f"Next: {left[n][0]}, in {{}}") for n in unfinished[:1]]
+    for lesson, status in lessons.items() if begun else []:
+        sign = "·" if left[lesson] else "✓"
+        to_do = (
+            f". To do: {', '.join(left[lesson])}" if left[lesson] and lesson in begun else ""
+        )
+        lines.append(line(lesson, f"{sign} {{}}: {_n_passed(status)} of {len(status)}{to_do}"))
+    n_passed, n_all = sum(map(_n_passed, lessons.values())), sum(map(len, lessons.values()))
+    note(
+        "plain" if unfinished else "good",
+        f"The course: {n_passed} of {n_all} exercises passed.",
+        html="".join(f"<div>{html}</div>" for _, html in lines),
+        text_of_html="\n".join(text for text, _ in lines),
     )

@@ -4,6 +4,7 @@ from typing import Any
 
 from course_utils._cards import note
 from course_utils._kernel import kernel_shell
+from course_utils.exercises._errors import explain_name
 
 
 def explain_skipped_cells() -> None:
@@ -13,7 +14,12 @@ def explain_skipped_cells() -> None:
 
 
 def _after_cell(result: Any) -> None:
-    if type(getattr(result, "error_in_exec", None)) is NameError:
+    error = getattr(result, "error_in_exec", None)
+    if type(error) is not NameError:
+        return
+    if advice := explain_name(error.name or ""):
+        note("plain", "This notebook does not have that function yet.", advice)
+    else:
         note(
             "plain",
             "Was a cell skipped, or the kernel restarted?",

@@ -1,26 +1,30 @@
-"""Every exercise, with the cases it is tried on and the mistakes the grader can name."""
+"""Every exercise, with its cases and its own mistakes.
 
-from course_utils.exercises._catalog import (
-    ablation,
-    basics,
-    cache,
-    capstone,
-    detectors,
-    gpt2,
-    grouped,
-    head,
-    induction,
-    many_heads,
-    real_caches,
-    widening,
-)
+Each module here is one lesson's, and has a NOTEBOOK and a list of EXERCISES.
+"""
+
+import importlib
+import pkgutil
+
+from course_utils.exercises._attempts import usual_settings
 from course_utils.exercises._exercise import Exercise
 
-_LESSONS = [
-    *(basics, head, widening, many_heads, induction, cache, grouped),
-    *(gpt2, detectors, ablation, real_caches, capstone),
-]
-EXERCISES = {exercise.name: exercise for lesson in _LESSONS for exercise in lesson.EXERCISES}
+with usual_settings():  # the cases are made as they are imported
+    _modules = [
+        importlib.import_module(f"{__name__}.{module.name}")
+        for module in pkgutil.iter_modules(__path__)
+    ]
+_LESSONS = dict(sorted((int(module.NOTEBOOK[:2]), module) for module in _modules))
+_LESSON_OF = {e.name: number for number, lesson in _LESSONS.items() for e in lesson.EXERCISES}
+
+NOTEBOOKS: dict[int, str] = {number: lesson.NOTEBOOK for number, lesson in _LESSONS.items()}
+EXERCISES: dict[str, Exercise] = {
+    exercise.name: exercise for lesson in _LESSONS.values() for exercise in lesson.EXERCISES
+}
+
+
+def lesson_of(name: str) -> int:
+    return _LESSON_OF[name]
 
 
 def find_exercise(name: str) -> Exercise:

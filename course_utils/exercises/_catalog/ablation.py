@@ -1,18 +1,23 @@
 """Lesson 09."""
 
 from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from course_utils import core
-from course_utils.exercises._exercise import Case, Exercise, Mistake, numbers, weights
+from course_utils.exercises._exercise import Case, Exercise, Mistake
+from course_utils.exercises._inputs import Draw, numbers, weights
+from course_utils.exercises._stages import Chain, Stage
+
+NOTEBOOK = "09_heads_are_uneven"
 
 _BLENDS = numbers(2, 3, 5, 4) + 1
 # The stream is as wide as the heads, as in GPT-2, or the commonest mistake would not run.
 _SQUARE, _NARROW = weights((12, 12), (12, 7))
 _CASES = [
-    Case("3 heads of width 4, and heads=[1]", _BLENDS, _SQUARE, [1]),
+    Case("heads=[1]", _BLENDS, _SQUARE, [1]),
     Case("heads=[0, 2]", _BLENDS, _NARROW, [0, 2]),
     Case("heads=[]", _BLENDS, _NARROW, []),
 ]
@@ -79,12 +84,31 @@ def _shared(ablate: Callable) -> list[Mistake]:
     ]
 
 
+def _chain(replace: Callable[[Any], Tensor]) -> Chain:
+    ablate = {"ablate": Stage("output", "changed blends", replace)}
+    return Chain(["ablate", "merge", "write"], "output", own_stages=ablate)
+
+
+def _is_listed(s: Any) -> Tensor:
+    return torch.tensor([head in s.heads for head in range(s.blends.shape[1])])[:, None, None]
+
+
+def _some_heads(draw: Draw) -> list[int]:
+    return draw.sample(range(draw["n_heads"]), draw.randint(1, draw["n_heads"]))
+
+
 _GATES = torch.tensor([1.0, 0.0, 0.5])
 
 EXERCISES = [
-    Exercise(9, core.zero_write, _CASES, _shared(core.zero_write), in_place=_LEFT_IN_PLACE),
     Exercise(
-        9,
+        core.zero_write,
+        _CASES,
+        _shared(core.zero_write),
+        chain=_chain(lambda s: s.blends * ~_is_listed(s)),
+        draws={"heads": _some_heads},
+        in_place=_LEFT_IN_PLACE,
+    ),
+    Exercise(
         core.mean_write,
         _CASES,
         [
@@ -100,10 +124,11 @@ EXERCISES = [
                 ),
             ),
         ],
+        chain=_chain(lambda s: s.blends.where(~_is_listed(s), s.blends.mean(2, keepdim=True))),
+        draws={"heads": _some_heads},
         in_place=_LEFT_IN_PLACE,
     ),
     Exercise(
-        9,
         core.gated_write,
         [
             Case("gates of 1, 0 and 0.5", _BLENDS, _SQUARE, _GATES),
@@ -119,6 +144,7 @@ EXERCISES = [
                 lambda blends, w_o, gates: core.merge_heads(blends * gates) @ w_o,
             ),
         ],
+        chain=_chain(lambda s: s.blends * s.gates[:, None, None]),
         in_place=_LEFT_IN_PLACE,
         trained=True,
     ),

@@ -1,17 +1,24 @@
 """Lesson 11."""
 
 from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn.functional import gelu
+from torch.nn.functional import gelu, layer_norm
 
 from course_utils import core
-from course_utils.exercises._exercise import Case, Exercise, Mistake, numbers, weights
-from course_utils.exercises._mysteries import layer_with
+from course_utils.exercises._exercise import Case, Exercise, FaultSeen, Mistake
+from course_utils.exercises._inputs import Draw, numbers, weights
+
+NOTEBOOK = "11_capstone"
 
 _X = numbers(2, 7, 20)
-_LAST_ROW, _LAST_TEXT = (torch.arange(7) == 6)[:, None], (torch.arange(2) == 1)[:, None, None]
+_EARLIER_ROWS = Mistake(
+    "earlier rows changed",
+    "You change more of the text than its last row, so any layer would seem to leak.",
+    "Positions are the second axis: the last row of every text is `[:, -1]`.",
+)
 _SIGN = (
     "sign not dropped",
     "You miss a difference that is large and negative.",
@@ -19,13 +26,64 @@ _SIGN = (
 )
 
 
-def _negated(layer: Callable) -> Callable:
-    """Of a layer and its negation, one has its largest difference below zero."""
-    return lambda x, cache: (-layer(x, cache)[0], *layer(x, cache)[1:])
+def _leaking(x: Tensor, leak: Tensor, through_a_norm: bool = False) -> Callable:
+    """A layer whose output moves by `leak` if the last row is not that of x.
+
+    The result is then the same whatever change an answer makes to that row.
+    """
+
+    def read(rows: Tensor) -> Tensor:
+        return layer_norm(rows, rows.shape[-1:]) if through_a_norm else rows
+
+    def layer(given: Tensor, cache: Any = None) -> tuple:
+        if cache is not None or given.shape != x.shape:
+            raise FaultSeen("Run the layer on the whole text each time, with no cache.")
+        if not torch.equal(given[:, :-1], x[:, :-1]):
+            raise FaultSeen(_EARLIER_ROWS)
+        is_changed = (read(given) - read(x)).abs().amax(dim=(1, 2), keepdim=True) > 1e-3
+        output = x + is_changed * leak
+        output[:, -1] += 9 * is_changed[:, 0]
+        return output, None, (given, given)
+
+    return layer
 
 
-def _leak(measure: Callable[[Tensor], Tensor], last: Tensor = _LAST_ROW) -> Callable:
-    return lambda layer, x: measure(layer(x + last, None)[0] - layer(x, None)[0])
+def _peak_at(text: int, position: int, size: float) -> Tensor:
+    """Small errors, and one large one."""
+    leak = numbers(2, 7, 20, spread=0.1)
+    leak[text, position, 11] = size
+    return leak
+
+
+def _leak(measure: Callable[[Tensor], Tensor], nudge: Callable = torch.randn_like) -> Callable:
+    def leak(layer: Callable, x: Tensor) -> Tensor:
+        changed = torch.cat([x[:, :-1], x[:, -1:] + nudge(x[:, -1:])], 1)
+        return measure(layer(changed, None)[0] - layer(x, None)[0])
+
+    return leak
+
+
+def _two_rows_or_more(draw: Draw) -> int:
+    return draw.size("position") + 1
+
+
+def _random_rows(draw: Draw) -> Tensor:
+    return draw.tensor("batch", "position", "d_model")
+
+
+def _wrong_in_chunks(errors: Tensor) -> Callable:
+    """A causal layer with an error of its own at each position, if it is fed in chunks."""
+
+    def layer(rows: Tensor, cache: Any = None) -> tuple:
+        if len(rows) != len(errors):
+            raise FaultSeen("Cut the text along its positions, and keep the whole batch.")
+        seen = rows if cache is None else torch.cat([cache[0], rows], 1)
+        new = slice(seen.shape[1] - rows.shape[1], seen.shape[1])
+        n_left_out = errors.shape[1] - rows.shape[1]
+        output = seen.cumsum(1)[:, new] + errors[:, new] * n_left_out
+        return output, None, (seen, seen)
+
+    return layer
 
 
 def _gap(measure: Callable[[Tensor, int], Tensor], keep: bool = True) -> Callable:
@@ -43,17 +101,16 @@ def _mlp(curve: Callable, b_in: int = 1, b_out: int = 1) -> Callable:
     return lambda x, *w: curve(x @ w[0] + b_in * w[1]) @ w[2] + b_out * w[3]
 
 
-_UNMASKED, _RESTARTING = layer_with("no mask"), layer_with("position restarts at 0")
 _UP, _DOWN = weights((6, 24), (24, 6))
 
 EXERCISES = [
     Exercise(
-        11,
         core.future_leak,
         [
-            Case("a layer with no mask", _UNMASKED, _X),
-            Case("another layer with no mask", _negated(_UNMASKED), _X),
-            Case("a healthy layer", layer_with(None), _X),
+            Case("a layer that leaks", _leaking(_X, _peak_at(1, 0, 2)), _X),
+            Case("another layer that leaks", _leaking(_X, _peak_at(0, 5, -3)), _X),
+            Case("a healthy layer", _leaking(_X, 0 * _X), _X),
+            Case("a layer that starts with a norm", _leaking(_X, _peak_at(1, 3, 1), True), _X),
         ],
         [
             Mistake(
@@ -68,10 +125,11 @@ EXERCISES = [
                 _leak(lambda change: (-change[:, :-1]).max()),
             ),
             Mistake(
-                "last text changed",
-                "You add 1 to the whole of the last text in the batch.",
-                "Positions are the second axis: `[:, -1]`.",
-                _leak(lambda change: change[:, :-1].abs().max(), _LAST_TEXT),
+                "change removed by the norm",
+                "You find no leak in a layer that starts with a norm, though it has one.",
+                "A norm takes off a row's mean and sets its size, so it undoes adding one "
+                "number to a whole row, or scaling it. Add a different number to each column.",
+                _leak(lambda change: change[:, :-1].abs().max(), torch.ones_like),
             ),
             Mistake(
                 "text compared with itself",
@@ -81,15 +139,19 @@ EXERCISES = [
             ),
         ],
         parts=["leak"],
+        draws={
+            "position": _two_rows_or_more,
+            "x": _random_rows,
+            "layer": lambda draw: _leaking(draw["x"], _random_rows(draw)),
+        },
     ),
     Exercise(
-        11,
         core.cache_gap,
         [
-            Case("a healthy layer and chunk=1", layer_with(None), _X, 1),
-            Case("a faulty layer and chunk=1", _RESTARTING, _X, 1),
-            Case("another faulty layer and chunk=1", _negated(_RESTARTING), _X, 1),
-            Case("7 rows and chunk=3", _UNMASKED, _X, 3),
+            Case("a healthy layer", _wrong_in_chunks(0 * _X), _X, 1),
+            Case("a faulty layer", _wrong_in_chunks(_peak_at(1, 0, 2)), _X, 1),
+            Case("another faulty layer", _wrong_in_chunks(_peak_at(0, 4, -3)), _X, 2),
+            Case("a short last chunk", _wrong_in_chunks(_peak_at(1, 6, 2)), _X, 3),
         ],
         [
             Mistake(
@@ -111,11 +173,19 @@ EXERCISES = [
             ),
         ],
         parts=["gap"],
+        draws={
+            "position": _two_rows_or_more,
+            "layer": lambda draw: _wrong_in_chunks(_random_rows(draw)),
+            "chunk": lambda draw: draw.randint(1, 4),
+        },
     ),
     Exercise(
-        11,
         core.mlp,
-        [Case("d_hidden=24", 2 * numbers(2, 5, 6), _UP, numbers(24), 4 * _DOWN, numbers(6))],
+        [
+            Case(
+                "a batch of rows", 2 * numbers(2, 5, 6), _UP, numbers(24), 4 * _DOWN, numbers(6)
+            )
+        ],
         [
             Mistake(
                 "no curve",

@@ -6,21 +6,24 @@ import torch
 from torch import Tensor
 
 from course_utils import core
-from course_utils.exercises._catalog.induction import scored_on, scoring_case
+from course_utils.exercises._catalog.induction import SCORING_DRAWS, scored_on, scoring_case
 from course_utils.exercises._exercise import Case, Exercise, Mistake
+from course_utils.exercises._inputs import Draw
+
+NOTEBOOK = "08_what_heads_learn"
 
 _TEXTS = [
     scoring_case("a repeated phrase", [6, 3, 8, 1, 3, 8, 1]),
     scoring_case("a token that comes three times", [2, 7, 2, 5, 9, 2, 7, 4]),
 ]
-_FIRST, _SECOND, _ALL = slice(0, 5), slice(5, 10), slice(0, 10)
+_FIRST, _SECOND, _ALL = [0], [1], [0, 1]  # halves
 
 
-def _choosing(choose_on: slice, mark_on: slice) -> Callable:
+def _choosing(choose_on: list[int], mark_on: list[int]) -> Callable:
     def accuracy(guesses: Tensor, answers: Tensor) -> tuple[int, Tensor]:
-        is_right = (guesses == answers[:, None]).float()
-        best = int(is_right[choose_on].mean(0).argmax())
-        return best, is_right[mark_on, best].mean()
+        is_right = (guesses == answers[:, None]).float().unflatten(0, (2, -1))
+        best = int(is_right[choose_on].sum((0, 1)).argmax())
+        return best, is_right[mark_on, :, best].mean()
 
     return accuracy
 
@@ -30,9 +33,20 @@ _IS_RIGHT = ["0001011111", "1111000100", "1101011011", "0100000001"]
 _ANSWERS = torch.tensor([3, 1, 4, 1, 5, 9, 2, 6, 5, 3])
 _GUESSES = _ANSWERS[:, None] + 1 - torch.tensor([[int(c) for c in row] for row in _IS_RIGHT]).T
 
+
+def _guesses(draw: Draw) -> Tensor:
+    """One candidate is the best on the first half, with no tie."""
+    answers, half, n_candidates = draw["answers"], draw["position"], draw["n_candidates"]
+    while True:
+        errors = draw.choices([-1, 0, 0, 2], k=len(answers) * n_candidates)
+        guesses = answers[:, None] + torch.tensor(errors).reshape(len(answers), -1)
+        marks = (guesses == answers[:, None])[:half].sum(0)
+        if (marks == marks.max()).sum() == 1:
+            return guesses
+
+
 EXERCISES = [
     Exercise(
-        8,
         core.previous_token_score,
         _TEXTS,
         [
@@ -56,9 +70,9 @@ EXERCISES = [
             ),
         ],
         parts=["score"],
+        draws=SCORING_DRAWS,
     ),
     Exercise(
-        8,
         core.duplicate_token_score,
         _TEXTS,
         [
@@ -89,9 +103,9 @@ EXERCISES = [
             ),
         ],
         parts=["score"],
+        draws=SCORING_DRAWS,
     ),
     Exercise(
-        8,
         core.held_out_accuracy,
         [Case("10 examples and 4 candidates", _GUESSES, _ANSWERS)],
         [
@@ -114,5 +128,11 @@ EXERCISES = [
             ),
         ],
         parts=["candidate", "accuracy"],
+        draws={
+            "answers": lambda draw: torch.tensor(
+                draw.choices(range(9), k=2 * draw["position"])
+            ),
+            "guesses": _guesses,
+        },
     ),
 ]

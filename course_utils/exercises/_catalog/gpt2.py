@@ -7,10 +7,12 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy, layer_norm
 
 from course_utils import core
-from course_utils.exercises._exercise import Case, Exercise, Mistake, numbers, weights
+from course_utils.exercises._exercise import Case, Exercise, Mistake
+from course_utils.exercises._inputs import numbers, pair, weights
+
+NOTEBOOK = "07_your_layer_runs_gpt2"
 
 UNPACK_QKV = Exercise(
-    7,
     core.unpack_qkv,
     [Case("d_model=5 and width=4", numbers(5, 12), numbers(12))],
     [
@@ -43,16 +45,15 @@ UNPACK_QKV = Exercise(
 )
 
 
-def _norm(seed: int) -> Callable:
-    return lambda x: layer_norm(x, [6], numbers(6, seed=seed), numbers(6, seed=seed + 1))
+def _norm(seed: int, width: int = 6) -> Callable:
+    return lambda x: layer_norm(x, [width], *pair(width, seed=seed))
 
 
-def _sublayer(seed: int) -> Callable:
-    return lambda x: (x @ weights((6, 6), seed=seed)[0]).tanh()
+def _sublayer(seed: int, width: int = 6) -> Callable:
+    return lambda x: (x @ weights((width, width), seed=seed)[0]).cumsum(-2).tanh()
 
 
 GPT2_BLOCK = Exercise(
-    7,
     core.gpt2_block,
     [Case("small stand-ins", numbers(2, 5, 6), _norm(1), _sublayer(3), _norm(5), _sublayer(7))],
     [
@@ -92,12 +93,23 @@ GPT2_BLOCK = Exercise(
             lambda x, n1, attend, n2, mlp: core.gpt2_block(x, n1, attend, n1, mlp),
         ),
     ],
+    draws={
+        "norm_1": lambda draw: _norm(1, draw["d_model"]),
+        "attend": lambda draw: _sublayer(3, draw["d_model"]),
+        "norm_2": lambda draw: _norm(5, draw["d_model"]),
+        "mlp": lambda draw: _sublayer(7, draw["d_model"]),
+    },
 )
 
+_TOKENS = torch.tensor([4, 0, 7, 7, 2, 5])
+
 PERPLEXITY = Exercise(
-    7,
     core.perplexity,
-    [Case("6 tokens from a vocabulary of 9", numbers(6, 9), torch.tensor([4, 0, 7, 7, 2, 5]))],
+    [
+        Case("6 tokens from a vocabulary of 9", numbers(6, 9), _TOKENS),
+        Case("logits near -140, as GPT-2's are", numbers(6, 9, spread=3) - 140, _TOKENS),
+        Case("a long text", numbers(600, 9), _TOKENS.repeat(100)),
+    ],
     [
         Mistake(
             "labels not shifted",
@@ -145,6 +157,12 @@ PERPLEXITY = Exercise(
         ),
     ],
     parts=["perplexity"],
+    draws={
+        "position": lambda draw: draw.size("position") + 1,
+        "tokens": lambda draw: torch.tensor(
+            draw.choices(range(draw["vocabulary"]), k=draw["position"])
+        ),
+    },
 )
 
 

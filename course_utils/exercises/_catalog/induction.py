@@ -1,5 +1,6 @@
 """Lesson 04. Hand-set weights are marked by what the head does, so any weights may pass."""
 
+import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -8,15 +9,31 @@ from torch import Tensor
 from torch.nn.functional import one_hot
 
 from course_utils import core
-from course_utils.exercises._exercise import Case, Exercise, FaultSeen, Mistake, numbers
+from course_utils.exercises._exercise import Case, Exercise, FaultSeen, Mistake
+from course_utils.exercises._inputs import Draw, numbers
 
-_TOKENS = torch.tensor([3, 0, 4, 1, 2, 3, 0, 4])
-_AT = torch.arange(len(_TOKENS))
-_SIZES = [5, len(_TOKENS), 5, 5]
-_TOKEN, _POSITION, _PREVIOUS, _GUESS = torch.eye(sum(_SIZES)).split(_SIZES, dim=1)
-_FRESH_ROWS = one_hot(_TOKENS).float() @ _TOKEN.T + _POSITION.T
-_LATER_ROWS = _FRESH_ROWS.clone()
-_LATER_ROWS[1:] += one_hot(_TOKENS[:-1]).float() @ _PREVIOUS.T
+NOTEBOOK = "04_induction_circuits"
+
+
+class _Stream:
+    """A text in which one phrase comes twice, laid out in sections as the lesson does it."""
+
+    def __init__(self, tokens: list[int]) -> None:
+        self.tokens, self.vocabulary = torch.tensor(tokens), max(tokens) + 1
+        sizes = [self.vocabulary, len(tokens), self.vocabulary, self.vocabulary]
+        self.token, self.position, self.previous, self.guess = torch.eye(sum(sizes)).split(
+            sizes, 1
+        )
+        self.fresh_rows = one_hot(self.tokens).float() @ self.token.T + self.position.T
+        self.later_rows = self.fresh_rows.clone()
+        self.later_rows[1:] += one_hot(self.tokens).float()[:-1] @ self.previous.T
+
+
+def _repeating(draw: Draw) -> _Stream:
+    vocabulary = draw.randint(4, 5)
+    tokens = draw.sample(range(vocabulary), vocabulary)
+    return _Stream(tokens + tokens[: draw.randint(2, 3)])
+
 
 _TOO_SOFT = Mistake(
     "pattern too soft",
@@ -72,38 +89,68 @@ def _matrices(weights: Any, x: Tensor) -> tuple[Tensor, ...]:
     return w_q, w_k, w_v, w_o
 
 
-def _marker(
-    x: Tensor, sources: Tensor, section: Tensor, misreadings: dict[Mistake, tuple]
-) -> Callable:
-    """A `run` for a head whose last rows should read `sources` and write to `section`.
+def _write_of(
+    weights: Any,
+    stream: _Stream,
+    x: Tensor,
+    sources: Tensor,
+    section: Tensor,
+    misreadings: dict[Mistake, tuple],
+) -> Tensor:
+    """The write of a head whose last rows should read `sources` and write to `section`.
 
     `misreadings` gives, for each mistake, the queries and the keys they would score highest.
     """
+    w_q, w_k, w_v, w_o = _matrices(weights, x)
+    output, pattern = core.one_head(x, w_q, w_k, w_v)
+    pattern, write = pattern[-len(sources) :], (output @ w_o)[-len(sources) :]
+    if not torch.equal(pattern.argmax(1), sources):
+        scores = (x @ w_q) @ (x @ w_k).T
+        for mistake, (queries, keys) in misreadings.items():
+            if torch.equal(scores[queries].argmax(1), keys):
+                raise FaultSeen(mistake)
+        raise FaultSeen(
+            f"The last {len(sources)} rows should read rows {sources.tolist()}. Yours put "
+            f"most weight on rows {pattern.argmax(1).tolist()}. Look at w_q and w_k."
+        )
+    if pattern.amax(1).min() < 0.95:
+        raise FaultSeen(_TOO_SOFT)
+    fetched = one_hot(stream.tokens[sources], stream.vocabulary).float()
+    if not torch.equal((write @ section).argmax(1), stream.tokens[sources]):
+        sections = (stream.token, stream.previous, stream.guess)
+        elsewhere = any(torch.allclose(write @ other, fetched, atol=0.1) for other in sections)
+        raise FaultSeen(_WRONG_SECTION if elsewhere else _WRONG_CARGO)
+    return write
 
-    def run(answer: Callable, *selectors: Tensor) -> Tensor:
-        w_q, w_k, w_v, w_o = _matrices(answer(*selectors), x)
-        output, pattern = core.one_head(x, w_q, w_k, w_v)
-        pattern, write = pattern[-len(sources) :], (output @ w_o)[-len(sources) :]
-        if not torch.equal(pattern.argmax(1), sources):
-            scores = (x @ w_q) @ (x @ w_k).T
-            for mistake, (queries, keys) in misreadings.items():
-                if torch.equal(scores[queries].argmax(1), keys):
-                    raise FaultSeen(mistake.name)
-            raise FaultSeen(
-                f"The last {len(sources)} rows should read rows {sources.tolist()}. Yours put "
-                f"most weight on rows {pattern.argmax(1).tolist()}. Look at w_q and w_k."
-            )
-        if pattern.amax(1).min() < 0.95:
-            raise FaultSeen(_TOO_SOFT.name)
-        fetched = one_hot(_TOKENS[sources], 5).float()
-        holds = [
-            torch.allclose(write @ s, fetched, atol=0.1) for s in (_TOKEN, _PREVIOUS, _GUESS)
-        ]
-        if not torch.equal((write @ section).argmax(1), _TOKENS[sources]):
-            raise FaultSeen((_WRONG_SECTION if any(holds) else _WRONG_CARGO).name)
-        return write
 
-    return run
+def _previous_token_write(answer: Callable, *selectors: Tensor, stream: _Stream) -> Tensor:
+    at = torch.arange(len(stream.tokens))
+    misreadings = {_OWN_ROW: (at, at), _WRONG_WAY: (at[:-1], at[1:])}
+    weights = answer(*selectors)
+    return _write_of(weights, stream, stream.fresh_rows, at[:-1], stream.previous, misreadings)
+
+
+def _induction_write(answer: Callable, *selectors: Tensor, stream: _Stream) -> Tensor:
+    at, n_new = torch.arange(len(stream.tokens)), stream.vocabulary
+    copied = at[: len(at) - n_new]
+    misreadings = {_THE_COPY: (at[n_new:], copied), _SWAPPED: (at[1 : n_new + 1], at[:n_new])}
+    weights = answer(*selectors)
+    return _write_of(weights, stream, stream.later_rows, copied + 1, stream.guess, misreadings)
+
+
+def _hand_set(reference: Callable, run: Callable) -> Exercise:
+    def case(stream: _Stream) -> Case:
+        selectors = (getattr(stream, name) for name in inspect.signature(reference).parameters)
+        return Case(f"the tokens {stream.tokens.tolist()}", *selectors, stream=stream)
+
+    return Exercise(
+        reference,
+        [case(_Stream([3, 0, 4, 1, 2, 3, 0, 4]))],
+        parts=["write"],
+        draws={"case": lambda draw: case(_repeating(draw))},
+        run=run,
+        tolerance=0.1,
+    )
 
 
 def scored_on(targets: Callable[[Tensor], Tensor], every_query: bool = False) -> Callable:
@@ -122,40 +169,24 @@ def scoring_case(label: str, tokens: list[int]) -> Case:
     return Case(f"{label}, {tokens}", core.attention(q, k, k)[1], torch.tensor(tokens))
 
 
-_TEXT = f"the tokens {_TOKENS.tolist()}"
-_CARRYING = [_TOO_SOFT, _WRONG_SECTION, _WRONG_CARGO]
+def _tokens(draw: Draw) -> Tensor:
+    """At least one token comes twice, and often next to itself."""
+    tokens = [draw.randrange(draw["vocabulary"]) for _ in range(draw["position"])]
+    return torch.tensor([*tokens, draw.choice(tokens)])
+
+
+def _pattern(draw: Draw) -> Tensor:
+    """Soft, or with exact zeros, or one-hot."""
+    rows = numbers(2, len(draw["tokens"]), 4, seed=draw.randrange(10**6))
+    return core.attention(rows[0] * draw.choice([1, 1, 1000]), rows[1], rows[1])[1]
+
+
+SCORING_DRAWS = {"tokens": _tokens, "pattern": _pattern}
 
 EXERCISES = [
+    _hand_set(core.previous_token_head, _previous_token_write),
+    _hand_set(core.induction_head, _induction_write),
     Exercise(
-        4,
-        core.previous_token_head,
-        [Case(_TEXT, _TOKEN, _POSITION, _PREVIOUS)],
-        [_OWN_ROW, _WRONG_WAY, *_CARRYING],
-        parts=["write"],
-        run=_marker(
-            _FRESH_ROWS,
-            _AT[:-1],
-            _PREVIOUS,
-            {_OWN_ROW: (_AT, _AT), _WRONG_WAY: (_AT[:-1], _AT[1:])},
-        ),
-        tolerance=0.1,
-    ),
-    Exercise(
-        4,
-        core.induction_head,
-        [Case(_TEXT, _TOKEN, _PREVIOUS, _GUESS)],
-        [_THE_COPY, _SWAPPED, *_CARRYING],
-        parts=["write"],
-        run=_marker(
-            _LATER_ROWS,
-            _AT[1:4],
-            _GUESS,
-            {_THE_COPY: (_AT[5:], _AT[:3]), _SWAPPED: (_AT[1:6], _AT[:5])},
-        ),
-        tolerance=0.1,
-    ),
-    Exercise(
-        4,
         core.induction_score,
         [
             scoring_case("a repeated phrase", [7, 2, 5, 9, 4, 2, 5, 9]),
@@ -191,5 +222,6 @@ EXERCISES = [
             ),
         ],
         parts=["score"],
+        draws=SCORING_DRAWS,
     ),
 ]

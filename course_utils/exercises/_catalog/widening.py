@@ -1,22 +1,39 @@
 """Lesson 02."""
 
+import math
+
 import torch
 from torch import Tensor
 
 from course_utils import core
-from course_utils.exercises._exercise import Case, Exercise, Mistake, numbers, weights
+from course_utils.exercises._exercise import Case, Exercise, Mistake
+from course_utils.exercises._inputs import Draw, numbers, weights
+
+NOTEBOOK = "02_why_widening_fails"
 
 # So many numbers that dividing a variance by n or by n - 1 comes to the same mark.
 _TARGET = 3 * numbers(2000, 24) + 2
 _NOISE = numbers(2000, 24, seed=1)
+_TWO_ROWS = _TARGET.reshape(2, -1) * torch.tensor([[0.2], [1.0]])
+
+
+def _target(draw: Draw) -> Tensor:
+    """Each column has its own mean and spread."""
+    *leading, width = draw.shape("...", "width")
+    leading[:1] = [60_000 // math.prod([*leading[1:], width])]
+    spread, mean = draw.tensor("width").abs() + 0.5, draw.tensor("width")
+    values = numbers(*leading, width, seed=draw.randrange(10**6)) * spread + mean
+    return values if draw["leading"] else values.flatten()
+
 
 VARIANCE_EXPLAINED = Exercise(
-    2,
     core.variance_explained,
     [
         Case("a noisy prediction", _TARGET + 2 * _NOISE, _TARGET),
         Case("a prediction that is always 1 too high", _TARGET + 1, _TARGET),
         Case("a perfect prediction", _TARGET, _TARGET),
+        Case("two rows that differ in size", _TWO_ROWS + _NOISE.reshape(2, -1), _TWO_ROWS),
+        Case("a prediction that is worse than none", -_TARGET / 9, _TARGET / 9),
     ],
     [
         Mistake(
@@ -49,12 +66,12 @@ VARIANCE_EXPLAINED = Exercise(
         ),
     ],
     parts=["score"],
+    draws={"target": _target, "prediction": lambda draw: draw["target"] + _target(draw) / 3},
 )
 
 CEILING = Exercise(
-    2,
     core.ceiling,
-    [Case(f"n_heads={h}, n_requests={r}", h, r) for h, r in [(1, 3), (2, 5), (4, 4), (12, 3)]],
+    [Case("the counts", h, r) for h, r in [(1, 3), (2, 5), (4, 4), (12, 3)]],
     [
         Mistake(
             "ceiling above 1",
@@ -96,7 +113,6 @@ def _outputs(x: Tensor, heads: list) -> list[Tensor]:
 
 
 SIDE_BY_SIDE = Exercise(
-    2,
     core.side_by_side,
     [
         Case("3 heads", numbers(2, 5, 9), _heads(3), *weights((12, 7))),
@@ -132,6 +148,12 @@ SIDE_BY_SIDE = Exercise(
         ),
     ],
     parts=["output"],
+    draws={
+        "heads": lambda draw: [
+            tuple(draw.matrix("d_model", "d_head") for _ in "qkv")
+            for _ in range(draw["n_heads"])
+        ]
+    },
     trained=True,
 )
 

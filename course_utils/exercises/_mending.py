@@ -1,0 +1,116 @@
+"""Look for one small edit that makes a wrong answer pass every case.
+
+If there is one, its line and its kind are a diagnosis that has been tested. The learner is told
+those, and not the edit itself.
+"""
+
+import __future__
+
+import ast
+import inspect
+import textwrap
+import time
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from types import FunctionType
+from typing import Any
+
+from course_utils.exercises._attempts import attempt
+from course_utils.exercises._edits import Edit, edits_of
+from course_utils.exercises._source import Source
+from course_utils.exercises._trial import Trial, is_right
+
+_SECONDS_PER_TRY = 0.2
+
+
+@dataclass(frozen=True)
+class Mend:
+    kind: str
+    line: int
+    fragment: str  # the part of the line that the edit changed
+
+
+def defined(source: str, namespace: dict[str, Any]) -> Callable:
+    """Define the function in `source`. Its annotations are not looked up."""
+    flags = __future__.annotations.compiler_flag
+    made: dict[str, Any] = {}
+    exec(compile(source, "<edited>", "exec", flags), namespace, made)
+    namespace.update(made)
+    return next(iter(made.values()))
+
+
+def find_mend(
+    trial: Trial,
+    source: Source,
+    variables: Mapping[int, Mapping],
+    suspect: int | None,
+    likely_kind: str | None,
+    deadline: float,
+) -> Mend | None:
+    """`variables` are the locals at each line. The `suspect` line is tried first."""
+    texts = dict(_texts(source))
+    answer = trial.answer
+    if not inspect.isfunction(answer) or (answer := inspect.unwrap(answer)) not in texts:
+        return None
+    namespace = answer.__globals__ | dict(_enclosed(answer))
+    candidates: list[tuple[int, FunctionType, Edit]] = []
+    for function, text in texts.items():
+        offset = function.__code__.co_firstlineno - 1
+        lines = range(offset + 1, offset + text.count("\n") + 1)
+        seen = {name: v for line in lines for name, v in variables.get(line, {}).items()}
+        candidates += [(offset + edit.line, function, edit) for edit in edits_of(text, seen)]
+
+    def likeliest_first(candidate: tuple[int, FunctionType, Edit]) -> tuple:
+        line, _, edit = candidate
+        return (
+            edit.kind != likely_kind,
+            edit.is_addition,
+            line != suspect,
+            line < (suspect or 0),
+        )
+
+    candidates.sort(key=likeliest_first)
+    for line, function, edit in candidates:
+        if time.thread_time() > deadline:
+            return None
+        try:
+            remade = {
+                each: defined(edit.applied_to(text) if each is function else text, namespace)
+                for each, text in texts.items()
+            }
+        except Exception:  # many edits are not even Python
+            continue
+        if _passes(trial, remade[answer]):
+            return Mend(edit.kind, line, _fragment(edit, texts[function]))
+    return None
+
+
+def _texts(source: Source) -> Iterator[tuple[FunctionType, str]]:
+    for function in source.functions:
+        try:
+            text = textwrap.dedent(inspect.getsource(function))
+            if isinstance(ast.parse(text).body[0], ast.FunctionDef):
+                yield function, text
+        except (OSError, SyntaxError):  # it was made by exec, or is a lambda inside a line
+            continue
+
+
+def _enclosed(function: FunctionType) -> Iterator[tuple[str, Any]]:
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or ()):
+        yield name, cell.cell_contents
+
+
+def _passes(trial: Trial, function: Callable) -> bool:
+    order = dict.fromkeys([*trial.failed, *range(len(trial.cases))])
+    for n_passed, index in enumerate(order):
+        seconds = _SECONDS_PER_TRY * (1 + n_passed)
+        got = attempt(trial.exercise, function, trial.cases[index], seconds)
+        if not is_right(trial.exercise, index, got):
+            return False
+    return True
+
+
+def _fragment(edit: Edit, text: str) -> str:
+    on_the_line = [node for node, _ in edit.changes if node.lineno == edit.line]
+    parts = (ast.get_source_segment(text, node) or "" for node in on_the_line)
+    return "` and `".join(dict.fromkeys(part.splitlines()[0] for part in parts))

@@ -1,0 +1,72 @@
+"""An answer's results on every case, beside the reference's."""
+
+import functools
+from collections.abc import Callable
+
+from course_utils.exercises._attempts import Outcome, attempt
+from course_utils.exercises._comparing import same
+from course_utils.exercises._exercise import Case, Exercise
+from course_utils.exercises._inputs import N_LARGE_CASES, cases_of
+from course_utils.exercises._watching import TookTooLong
+
+SECONDS = 3  # for the first case, which is small
+_SECONDS_LATER = 20  # a right answer may go through a long text in Python loops
+
+
+@functools.cache
+def _wanted(exercise: Exercise) -> list[Outcome]:
+    return [attempt(exercise, exercise.reference, case) for case in cases_of(exercise)]
+
+
+def is_right(exercise: Exercise, index: int, got: Outcome) -> bool:
+    return same(got, _wanted(exercise)[index], exercise.tolerance) and not got.changed_inputs
+
+
+class Trial:
+    def __init__(self, exercise: Exercise, answer: Callable) -> None:
+        self.exercise, self.answer, self.tolerance = exercise, answer, exercise.tolerance
+        self.cases, self.wanted = cases_of(exercise), _wanted(exercise)
+        self.got: list[Outcome] = []
+        for index, case in enumerate(self.cases):
+            if index == len(self.cases) - N_LARGE_CASES and self._has_failed():
+                break
+            # What an answer prints is shown once, which is enough to debug with.
+            seconds = _SECONDS_LATER if index else SECONDS
+            self.got.append(attempt(exercise, answer, case, seconds, quiet=index > 0))
+            if self.was_stopped:
+                break
+        wrong_values = [
+            index
+            for index, (got, wanted) in enumerate(zip(self.got, self.wanted))
+            if not same(got, wanted, self.tolerance)
+        ]
+        self.has_right_values = not wrong_values
+        self.failed = wrong_values or [
+            i for i, got in enumerate(self.got) if got.changed_inputs
+        ]
+
+    def _has_failed(self) -> bool:
+        return not all(
+            is_right(self.exercise, index, got) for index, got in enumerate(self.got)
+        )
+
+    @property
+    def was_stopped(self) -> bool:
+        return isinstance(self.got[-1].error, TookTooLong)
+
+    @property
+    def first(self) -> int:
+        """The case to talk about."""
+        return self.failed[-1 if self.was_stopped else 0]
+
+    @property
+    def case(self) -> Case:
+        return self.cases[self.first]
+
+    @property
+    def failure(self) -> Outcome:
+        return self.got[self.first]
+
+    @property
+    def expected(self) -> Outcome:
+        return self.wanted[self.first]
