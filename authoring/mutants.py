@@ -42,7 +42,9 @@ def mutants_of(name: str) -> Iterator[str]:
     exercise, text = EXERCISES[name], solution(name)
     plain = _function(name, text)
     trial = Trial(exercise, plain)
-    trial.failed = [len(exercise.cases) - 1]  # the case on which to see its variables
+    trial.failed = [
+        trial.cases.index(exercise.cases[-1])
+    ]  # the case on which to see its variables
     lines = Recording(trial, plain, Source(name, plain)).variables.values()
     variables = {variable: value for line in lines for variable, value in line.items()}
     yield from (edit.applied_to(text) for edit in edits_of(text, variables))

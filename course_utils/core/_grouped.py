@@ -48,7 +48,7 @@ def grouped_attention(
     n_rows = n_heads // n_kv_heads * n_query  # a whole group's queries, stacked
     stacked = q.reshape(batch, n_kv_heads, n_rows, d_head)
     scores = attention_scores(stacked, k).reshape(batch, n_heads, n_query, n_key)
-    if causal:
+    if causal and n_query > 1:  # the newest token may read everything
         allowed = causal_mask(n_query, n_key).to(q.device)
         scores = scores.masked_fill(~allowed, -torch.inf)
     pattern = scores.softmax(dim=-1)

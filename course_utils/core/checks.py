@@ -67,6 +67,7 @@ def checked(
                     _check_alike(given)
                 raise
 
+        call.same_checks = decorate  # type: ignore[attr-defined]  # for a copy of the solution
         return call
 
     return decorate

@@ -24,6 +24,8 @@ from course_utils.exercises._trial import Trial
 
 _SECONDS = 0.65  # of this thread's own work, so that a busy machine finds as much
 
+_TOO_VAGUE = {"wrong number", "step missing", "unpacked in the wrong order"}
+
 ENDLESS = Mistake(
     "endless loop",
     "Your function was still running after several seconds, so it was stopped.",
@@ -83,7 +85,12 @@ def diagnose(trial: Trial) -> tuple[str | None, str, str | None]:
     if line is None:
         line = _likeliest_line(trial, place, recording, raised_on)
         if mend := find_mend(
-            trial, source, recording.variables, line, mistake and mistake.name, deadline
+            trial,
+            source,
+            recording.variables,
+            line,
+            mistake.name if mistake else None,
+            deadline,
         ):
             line, mistake = mend.line, mistake or _mended_by(trial, mend)
             introduction = "One small change to this line would mend it:"
@@ -101,7 +108,7 @@ def diagnose(trial: Trial) -> tuple[str | None, str, str | None]:
         tried_with(trial),
         _hint(mistake),
     )
-    return mistake.name if mistake else None, message, text
+    return (mistake.name or None) if mistake else None, message, text
 
 
 def _not_ready(trial: Trial) -> Mistake | None:
@@ -170,7 +177,8 @@ def _likeliest_line(
 
 def _mended_by(trial: Trial, mend: Mend) -> Mistake:
     hint = f"You are close. Look again at `{mend.fragment}`."
-    return Mistake(mend.kind, _observed(trial), hint)
+    # An edit of these kinds can make up for quite another slip, so it gives a line and no name.
+    return Mistake("" if mend.kind in _TOO_VAGUE else mend.kind, _observed(trial), hint)
 
 
 def _observed(trial: Trial) -> str:

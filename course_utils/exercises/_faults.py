@@ -214,6 +214,7 @@ _SCORING = [
         _scaled_by(lambda s: s.n_query),
         _scaled_by(lambda s: s.q.shape[0]),
         _scaled_by(lambda s: s.q.shape[1]),
+        _scaled_by(lambda s: s.w_k.shape[1]) | _only_with("project"),
         _scaled_by(lambda s: s.v.shape[-1]) | _only_with("blend"),
         _scaled_by(lambda s: s.d_head * s.q.shape[:-2][-1:].numel()),
     ),
@@ -235,6 +236,14 @@ _SCORING = [
         "One table works, but a batch of them fails: `.T` reverses all the axes.",
         "Swap only the last two.",
         {"score": lambda s: s.q @ s.k.T},
+    ),
+    Mistake(
+        "axes counted from the front",
+        "Your transpose suits only one number of leading axes.",
+        "Count from the end: the last two axes are -2 and -1.",
+        {"score": lambda s: s.q @ s.k.transpose(0, 1)},
+        {"score": lambda s: s.q @ s.k.transpose(1, 2)},
+        {"score": lambda s: s.q @ s.k.transpose(2, 3)},
     ),
 ]
 

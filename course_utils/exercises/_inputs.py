@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from course_utils.core.checks import declared_shapes
+from course_utils.exercises._attempts import tensors_in
 from course_utils.exercises._exercise import Case, Exercise
 
 _LENGTHS = ["position", "n_query", "n_new"]
@@ -32,7 +33,6 @@ _KINDS_OF_CASE: list[tuple[str, dict[str, int]]] = [
     ),
     ("a very long past", {"n_query": 2, "n_new": 2, "n_old": 1100, "batch": 1, "n_leading": 0}),
 ]
-N_LARGE_CASES = 3  # the last ones, which an answer that has already failed is spared
 
 
 def numbers(*shape: int, seed: int = 0, spread: float = 1.0) -> Tensor:
@@ -138,4 +138,9 @@ def sizes_in(exercise: Exercise, case: Case) -> dict[str, int]:
 @functools.cache
 def cases_of(exercise: Exercise) -> list[Case]:
     drawn = (random_case(exercise, seed, *kind) for seed, kind in enumerate(_KINDS_OF_CASE))
-    return [*exercise.cases, *drawn]
+    return sorted([*exercise.cases, *drawn], key=is_large)
+
+
+def is_large(case: Case) -> bool:
+    lengths = [n for tensor in tensors_in(case.args) for n in tensor.shape]
+    return max([0, *lengths, *(arg for arg in case.args if isinstance(arg, int))]) >= 64

@@ -88,10 +88,35 @@ def locate(trial: Trial, source: Source, recording: Recording) -> Location:
         if called and all(any(map(_Seen(t).equals, made)) for t in tensors_in(result))
     ]
     if suspects:
-        return Location(right_stages, suspects[0].line)
+        line = suspects[0].line
+        return Location(
+            right_stages, _stray_number(line, source, recording, on_the_path) or line
+        )
+    if trial.failure.error:  # right numbers that were put in a shape of their own?
+        misshapen = [s.line for s in ends if s.line and not any(map(seen[s].equals, right))]
+        return Location(right_stages, misshapen[0] if len(misshapen) == 1 else None)
     # Every tensor is a right one, so the wrong one is returned, or in the wrong form.
-    is_all_torch = not trial.failure.error and recording.steps and not recording.has_left_torch
+    is_all_torch = recording.steps and not recording.has_left_torch
     return Location(right_stages, recording.last_line if is_all_torch else None)
+
+
+def _stray_number(
+    line: int | None, source: Source, recording: Recording, on_the_path: list[Tensor]
+) -> int | None:
+    """The line that set a plain number which this one uses, if it is like no known size."""
+    sizes = {size for tensor in on_the_path for size in tensor.shape} | {1}
+    likely = {size**power for size in sizes if size for power in (1, 0.5, -0.5)}
+    likely |= {a - b for a in sizes for b in sizes}
+    variables = recording.variables.get(line or 0, {})
+    for name in names_in(source.text(line)):
+        value = variables.get(name)
+        if isinstance(value, int | float) and not any(math.isclose(value, n) for n in likely):
+            lines = [
+                n for n in recording.variables if (source.text(n) or "").startswith(f"{name} =")
+            ]
+            if len(lines) == 1:
+                return lines[0]
+    return None
 
 
 def _stages(trial: Trial) -> list[tuple[str, object]]:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from course_utils.exercises._attempts import Outcome, attempt
 from course_utils.exercises._comparing import same
 from course_utils.exercises._exercise import Case, Exercise
-from course_utils.exercises._inputs import N_LARGE_CASES, cases_of
+from course_utils.exercises._inputs import cases_of, is_large
 from course_utils.exercises._watching import TookTooLong
 
 SECONDS = 3  # for the first case, which is small
@@ -28,7 +28,7 @@ class Trial:
         self.cases, self.wanted = cases_of(exercise), _wanted(exercise)
         self.got: list[Outcome] = []
         for index, case in enumerate(self.cases):
-            if index == len(self.cases) - N_LARGE_CASES and self._has_failed():
+            if is_large(case) and self._has_failed_a_small_case():
                 break
             # What an answer prints is shown once, which is enough to debug with.
             seconds = _SECONDS_LATER if index else SECONDS
@@ -45,10 +45,10 @@ class Trial:
             i for i, got in enumerate(self.got) if got.changed_inputs
         ]
 
-    def _has_failed(self) -> bool:
-        return not all(
-            is_right(self.exercise, index, got) for index, got in enumerate(self.got)
-        )
+    def _has_failed_a_small_case(self) -> bool:
+        """Then the large ones, which come last, would only take time."""
+        small = (index for index, _ in enumerate(self.got) if not is_large(self.cases[index]))
+        return not all(is_right(self.exercise, index, self.got[index]) for index in small)
 
     @property
     def was_stopped(self) -> bool:

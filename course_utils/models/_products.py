@@ -8,10 +8,9 @@ import functools
 
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 
 _FEW_ROWS = 24
-_CHUNK = 512  # tokens of the vocabulary: few enough that their logits stay in the CPU's cache
+_CHUNK = 1024  # tokens of the vocabulary: few enough that their logits stay in the CPU's cache
 
 
 @functools.cache
@@ -24,7 +23,7 @@ def project(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
     n_in, n_out = weight.shape
     n_rows, n_bands = x.numel() // n_in, _n_bands(n_in)
     if not 1 <= n_rows <= _FEW_ROWS or x.shape[-1] != n_in:
-        return F.linear(x, weight.T, bias)
+        return (x @ weight).add_(bias)
     bands_of_x = x.reshape(n_rows, n_bands, -1).transpose(0, 1)
     partial_sums = torch.bmm(bands_of_x, weight.view(n_bands, -1, n_out))
     return (partial_sums.sum(0) + bias).view(*x.shape[:-1], n_out)
@@ -43,6 +42,7 @@ def dot_with_rows(x: Tensor, table: Tensor) -> Tensor:
 
 def loss_in_chunks(rows: Tensor, table: Tensor, targets: Tensor) -> Tensor:
     """cross_entropy(rows @ table.T, targets), a chunk of the vocabulary at a time."""
-    totals = [(rows @ chunk.T).logsumexp(dim=1) for chunk in table.split(_CHUNK)]
+    columns = rows.T.contiguous()
+    totals = [(chunk @ columns).logsumexp(dim=0) for chunk in table.split(_CHUNK)]
     true_logits = (rows * table[targets]).sum(dim=1)
     return (torch.stack(totals).logsumexp(dim=0) - true_logits).mean()

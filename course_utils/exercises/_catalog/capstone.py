@@ -166,6 +166,12 @@ EXERCISES = [
                 _gap(lambda gap, chunk: (-gap).max()),
             ),
             Mistake(
+                "short last chunk left out",
+                "You miss the rows that are left over when `chunk` does not divide the text.",
+                "`split` keeps them, as a shorter last chunk.",
+                _gap(lambda gap, chunk: gap[:, : gap.shape[1] // chunk * chunk].abs().max()),
+            ),
+            Mistake(
                 "only the last chunk compared",
                 "You miss a gap in the earlier rows.",
                 "Keep every chunk's output, and join them along the positions.",
@@ -208,6 +214,12 @@ EXERCISES = [
                     _mlp(lambda hidden: gelu(hidden, approximate="tanh"), *kept)
                     for kept in [(0, 1), (1, 0), (0, 0)]
                 ),
+            ),
+            Mistake(
+                "bias added after the curve",
+                "The first bias is added to what comes out of the GELU.",
+                "It belongs to the first projection, so it goes in before.",
+                lambda x, *w: (gelu(x @ w[0], approximate="tanh") + w[1]) @ w[2] + w[3],
             ),
             Mistake(
                 "stream added",

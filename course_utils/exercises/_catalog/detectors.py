@@ -96,6 +96,13 @@ EXERCISES = [
                 scored_on(lambda copy: copy, every_query=True),
             ),
             Mistake(
+                "only one earlier copy counted",
+                "You are right until a token comes a third time.",
+                "Add up the weight on every earlier copy.",
+                scored_on(lambda copy: copy & (copy.cumsum(1) == 1)),
+                scored_on(lambda copy: copy & (copy.cumsum(1) == copy.sum(1, True))),
+            ),
+            Mistake(
                 "averaged over the copies",
                 "You average over the copies, and not over the queries.",
                 "Add up a query's weights on all its copies, then average over the queries.",

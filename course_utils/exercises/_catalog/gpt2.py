@@ -40,6 +40,23 @@ UNPACK_QKV = Exercise(
             "Queries, keys and values all read the whole of x. They differ in their columns.",
             lambda weight, bias: torch.cat([weight, bias[None]]).chunk(3, 0),
         ),
+        Mistake(
+            "columns dealt out in turn",
+            "You give every third column to each matrix.",
+            "They stand side by side, so each is a run of neighbouring columns.",
+            lambda weight, bias: (
+                torch.cat([weight, bias[None]]).unflatten(1, (-1, 3)).unbind(2)
+            ),
+        ),
+        Mistake(
+            "width taken from d_model",
+            "You cut off d_model columns at a time, which only fits square matrices.",
+            "Each of the three has a third of the columns.",
+            lambda weight, bias: torch.cat([weight, bias[None]]).split(len(weight), 1),
+            lambda weight, bias: torch.cat([weight, bias[None]]).tensor_split(
+                [len(weight), 2 * len(weight)], 1
+            ),
+        ),
     ],
     parts=["w_q", "w_k", "w_v"],
 )

@@ -132,6 +132,15 @@ SIDE_BY_SIDE = Exercise(
             lambda x, heads, w_o: torch.stack(_outputs(x, heads)).sum(0) @ w_o,
             lambda x, heads, w_o: torch.cat(_outputs(x, heads), 0) @ w_o,
             lambda x, heads, w_o: torch.cat(_outputs(x, heads), -2) @ w_o,
+            lambda x, heads, w_o: torch.cat(_outputs(x, heads), 1) @ w_o,
+        ),
+        Mistake(
+            "one wide head",
+            "You join the heads' matrices and run them as one, so there is a single pattern.",
+            "Each head needs a softmax of its own. Join what they output.",
+            lambda x, heads, w_o: (
+                core.one_head(x, *(torch.cat(ws, 1) for ws in zip(*heads)))[0] @ w_o
+            ),
         ),
         Mistake(
             "one head used for all",

@@ -1,0 +1,75 @@
+"""What the test command adds to nbval, and the order in which two workers take the tests."""
+
+import os
+from pathlib import Path
+
+import nbformat
+import pytest
+from nbformat.v4 import new_code_cell
+
+from authoring.editions import LESSONS, ROOT, edition
+from authoring.explorers import CELL
+
+BY_NAME = {lesson.stem: lesson for lesson in LESSONS}
+SLOWEST_FIRST = ["09_", "10_", "08_", "browser", "02_", "test_models", "07_", "test_ablation"]
+
+
+def pytest_ignore_collect(collection_path):
+    """Only the lessons are tested, and not a learner's other notebooks."""
+    is_stray = collection_path.suffix == ".ipynb" and collection_path.stem not in BY_NAME
+    return True if is_stray else None
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for path in {item.path for item in items if item.path.suffix == ".ipynb"}:
+        cells = [item for item in items if item.path == path]
+        if is_worked(path):
+            items.insert(items.index(cells[-1]) + 1, beside(cells[-1], "explorers", CELL))
+        if is_worked(path) or is_untouched(path):
+            items.insert(items.index(cells[0]), beside(cells[0], "set-up", sharing(path)))
+    for item in items:
+        if item.path.suffix == ".ipynb" and int(item.path.name[:2]) >= 7:
+            item.add_marker("download")
+        item.add_marker(pytest.mark.xdist_group(group_of(item)))
+    items.sort(key=place_of)
+
+
+def is_worked(path):
+    return path.parent.name == "solutions"
+
+
+def is_untouched(path):
+    saved, built = nbformat.read(path, as_version=4), edition(BY_NAME[path.stem], worked=False)
+    return [cell.source for cell in saved.cells] == [cell.source for cell in built.cells]
+
+
+def sharing(path):
+    function = "save_slow_cells" if is_worked(path) else "load_slow_cells"
+    folder = Path(os.environ["MHA_COURSE_CACHE"]) / path.stem
+    return (
+        f"import sys\nsys.path.append({str(ROOT)!r})\n"
+        f"from tests.shared_experiments import {function}\n{function}({str(folder)!r})"
+    )
+
+
+def beside(item, name, source):
+    cell = new_code_cell(source)
+    return type(item).from_parent(
+        item.parent, name=name, cell_num=item.cell_num, cell=cell, options=item.options
+    )
+
+
+def group_of(item):
+    """A group runs in order, on one worker, and so shares what that worker has saved."""
+    if item.get_closest_marker("after_lesson_09"):
+        return LESSONS[9].stem
+    return "browser" if item.path.parent.name == "browser" else item.path.stem
+
+
+def place_of(item):
+    """Slow groups go first, so that both workers end together. Within one, worked lessons do."""
+    group = group_of(item)
+    ranks = (rank for rank, start in enumerate(SLOWEST_FIRST) if group.startswith(start))
+    is_lesson = item.path.suffix == ".ipynb"
+    return next(ranks, len(SLOWEST_FIRST)), not is_lesson, group, not is_worked(item.path)
