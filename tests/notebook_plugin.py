@@ -68,7 +68,7 @@ def group_of(item):
 
 
 def place_of(item):
-    """Slow groups go first, so that both workers end together. Within one, worked lessons do."""
+    """Slow groups go first, so that both workers end together, and worked lessons lead."""
     group = group_of(item)
     ranks = (rank for rank, start in enumerate(SLOWEST_FIRST) if group.startswith(start))
     is_lesson = item.path.suffix == ".ipynb"

@@ -43,7 +43,7 @@ def test_a_lambda_or_a_module_is_known_by_the_variable_that_holds_it(capsys):
 
     dot, attention = lambda a, b: a @ b, Attention()
     assert check(dot) is dot
-    assert check(attention) is core.attention
+    assert check(attention) is check(Attention()) is check(Attention) is core.attention
     assert "def attention(q, k, v, causal=True)" in capsys.readouterr().out
 
 

@@ -119,6 +119,10 @@ def test_a_match_on_some_cases_is_not_a_diagnosis(name, code, untrue):
     assert verdict.mistake != untrue
 
 
+def test_a_single_number_that_is_always_off_by_one_factor_is_told_so():
+    assert "In every case it is 3 times" in grade("dot", lambda a, b: 3 * a @ b).message
+
+
 def test_the_signature_is_checked_first():
     verdict = marked(ATTENTION.replace("causal=True", "mask=None"))
     assert (verdict.mistake, verdict.line) == (

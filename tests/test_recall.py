@@ -142,6 +142,16 @@ def test_recall_says_why_the_reference_stands_in(capsys, monkeypatch, cells, rea
     assert reason in capsys.readouterr().out
 
 
+def test_an_endless_try_is_named_in_the_report_and_hides_no_earlier_answer(capsys, monkeypatch):
+    monkeypatch.setattr(_trial, "SECONDS", 0.5)
+    endless = "def attention_scores(q, k):\n    while True: pass"
+    save(endless)
+    report(1)
+    assert "`attention_scores` (stopped: an endless loop?)" in capsys.readouterr().out
+    save(ROOT_OF, SCORES, endless)
+    assert recall("attention_scores") is not core.attention_scores
+
+
 def test_a_missing_or_damaged_notebook_is_named(tmp_path, capsys):
     assert recall("attention") is core.attention
     assert f"there is no {LESSON} in the folder that this kernel" in capsys.readouterr().out

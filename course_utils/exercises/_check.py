@@ -3,6 +3,7 @@
 import contextlib
 import inspect
 import io
+import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -57,11 +58,14 @@ def check(answer: Any, name: str | None = None) -> Callable:
 
 
 def _exercise_named_by(answer: Any, variables: Mapping[str, Any]) -> str:
-    """The function's own name or, for a lambda or an object, that of the variable it is in."""
+    """Its own name or, for a lambda or an object, that of its variable or its class."""
     own_name = getattr(answer, "__name__", None)
-    holding = (name for name in EXERCISES if name in variables and variables[name] is answer)
-    if name := own_name if own_name in EXERCISES else next(holding, None):
-        return name
+    holding = [name for name in EXERCISES if name in variables and variables[name] is answer]
+    its_class = answer if inspect.isclass(answer) else type(answer)
+    class_in_lower_case = re.sub(r"(?<!^)(?=[A-Z])", "_", its_class.__name__).lower()
+    for name in [own_name, *holding, class_in_lower_case]:
+        if name in EXERCISES:
+            return name
     given = f"a function called {own_name!r}" if own_name else f"a {type(answer).__name__}"
     raise ValueError(
         f"check() cannot tell which exercise this is: it got {given}. Run the exercise's cell "

@@ -73,8 +73,22 @@ def _how_it_differs(trial: Trial, yours: Any, right: Any) -> str | None:
         shapes = f"has shape {tuple(a.shape)}, but should have shape {tuple(b.shape)}."
         return f"{shapes} It {relation}" if relation else shapes
     if agree.ndim == 0:
-        return f"is {float(a):.6g}, but should be {float(b):.6g}."
+        return f"is {float(a):.6g}, but should be {float(b):.6g}.{_steady_factor(trial)}"
     return relation or _first_difference(agree, yours, right)
+
+
+def _steady_factor(trial: Trial) -> str:
+    """A single number shows a relation only across several cases."""
+    pairs = [
+        (as_numbers(a.value), as_numbers(b.value)) for a, b in zip(trial.got, trial.wanted)
+    ]
+    ratios = [
+        float(a / b) for a, b in pairs if a is not None and b is not None and not a.ndim and b
+    ]
+    is_steady = all(math.isclose(ratio, ratios[0], rel_tol=1e-3) for ratio in ratios)
+    if len(ratios) < max(_ENOUGH, len(trial.failed)) or not is_steady:
+        return ""
+    return f" In every case it is {ratios[0]:.4g} times the right one."
 
 
 def _relations(trial: Trial, got: Tensor, wanted: Tensor) -> Iterator[str]:

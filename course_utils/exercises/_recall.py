@@ -15,7 +15,7 @@ from course_utils.exercises._fitness import limitation
 from course_utils.exercises._grading import mark
 from course_utils.exercises._notebooks import Notebook, notebooks_of, statements_in
 from course_utils.exercises._replay import Statement, versions_of
-from course_utils.exercises._source import leaned_on
+from course_utils.exercises._source import functions_in, leaned_on
 
 _MOST_VERSIONS = 40
 
@@ -25,6 +25,7 @@ class Saved:
     status: str  # as in a Verdict
     about: str  # the file that the answer is from, or else why there is none to use
     answer: Callable | None = None
+    is_endless: bool = False
 
 
 def recall(name: str) -> Callable:
@@ -101,9 +102,10 @@ class SavedAnswers:
                 ".ipynb_checkpoints",
             )
         found = [Saved("unattempted", f"no answer is saved in {file}")]
+        endless: list[list] = []  # each is waited for only once
         versions = versions_of(name, self._statements_of(notebook), self._best)
         for _, answer in zip(range(_MOST_VERSIONS), versions):
-            if answer is exercise.reference:
+            if answer is exercise.reference or _code_of(answer) in endless:
                 continue
             verdict = mark(exercise, answer, explain=False)
             if verdict.status == "correct":
@@ -114,8 +116,8 @@ class SavedAnswers:
                 about = (
                     f"your answer in {file} was stopped, as it seems to have an endless loop"
                 )
-                found.insert(0, Saved("wrong", about))
-                break
+                found.insert(0, Saved("wrong", about, is_endless=True))
+                endless.append(_code_of(answer))
             elif verdict.status == "wrong":
                 found.append(
                     Saved("wrong", f"your answer in {file} does not pass its check yet")
@@ -130,6 +132,10 @@ class SavedAnswers:
             cells = (statements_in(source) or [] for source, _ in notebook.code())
             self._statements[notebook.name] = [Statement(n) for nodes in cells for n in nodes]
         return self._statements[notebook.name]
+
+
+def _code_of(answer: Callable) -> list:
+    return [function.__code__ for function in functions_in(answer)]
 
 
 def _progress(saved: Saved) -> int:

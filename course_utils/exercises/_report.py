@@ -25,13 +25,20 @@ def report(lesson: int | None = None) -> None:
         raise ValueError(
             f"There is no lesson {lesson!r}. Pass a number from 0 to {max(NOTEBOOKS)}."
         )
-    status = _status_in(int(lesson), SavedAnswers())
+    status = _status_in(int(lesson), saved := SavedAnswers())
     n_right = _n_passed(status)
     note(
         "good" if n_right == len(status) else "plain",
         f"Lesson {int(lesson):02}: {n_right} of {len(status)} exercises passed.",
-        "".join(f"\n{_MARKS[mark]}: `{name}`" for name, mark in status.items()),
+        "".join(
+            f"\n{_MARKS[mark]}: `{name}`{_aside(name, saved)}" for name, mark in status.items()
+        ),
     )
+
+
+def _aside(name: str, saved: SavedAnswers) -> str:
+    is_endless = name in EXERCISES and name not in LATEST and saved.of(name).is_endless
+    return " (stopped: an endless loop?)" if is_endless else ""
 
 
 def _n_passed(status: dict[str, str]) -> int:
@@ -68,10 +75,9 @@ def _report_on_the_course(saved: SavedAnswers) -> None:
 
     lines = [line(n, f"Next: {left[n][0]}, in {{}}") for n in unfinished[:1]]
     for lesson, status in lessons.items() if begun else []:
+        names = ", ".join(name + _aside(name, saved) for name in left[lesson])
         sign = "·" if left[lesson] else "✓"
-        to_do = (
-            f". To do: {', '.join(left[lesson])}" if left[lesson] and lesson in begun else ""
-        )
+        to_do = f". To do: {names}" if left[lesson] and lesson in begun else ""
         lines.append(line(lesson, f"{sign} {{}}: {_n_passed(status)} of {len(status)}{to_do}"))
     n_passed, n_all = sum(map(_n_passed, lessons.values())), sum(map(len, lessons.values()))
     note(

@@ -35,6 +35,28 @@ def test_a_wrong_answer_is_named_and_a_right_one_passes(lab):
         expect(marking.locator(".jp-OutputArea")).to_contain_text(verdict)
 
 
+def test_a_wrong_mask_is_drawn_and_its_line_quoted(lab):
+    line = "allowed = torch.ones(n_query, n_key).tril(n_key - n_query - 1).bool()"
+    lab.new(
+        "import torch\nfrom course_utils.exercises import check",
+        f"def causal_mask(n_query, n_key):\n    {line}\n    return allowed",
+        "causal_mask = check(causal_mask)",
+    )
+    card = lab.page.locator(".jp-OutputArea-output")
+    expect(card).to_contain_text("diagonal masked")
+    expect(card).to_contain_text(line)
+    expect(card.locator("table")).to_have_count(2)
+
+
+def test_the_report_links_to_the_next_lesson(lab):
+    lab.open("notebooks/00_start_here.ipynb")
+    lab.cell("import torch")
+    lab.command("notebook:run-cell")
+    cell = lab.cell("report()")
+    lab.command("notebook:run-cell")
+    expect(cell.get_by_role("link", name="00_start_here")).to_be_visible()
+
+
 def test_a_quiz_marks_itself_with_no_cell_run(lab):
     lab.open("notebooks/01_one_head.ipynb")
     options = lab.cell("✓ Right.").locator("details")
