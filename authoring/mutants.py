@@ -13,11 +13,11 @@ from course_utils import core
 from course_utils.exercises._attempts import attempt, usual_settings
 from course_utils.exercises._catalog import EXERCISES
 from course_utils.exercises._comparing import same
-from course_utils.exercises._edits import edits_of
+from course_utils.exercises._diagnosis.edits import edits_of
+from course_utils.exercises._diagnosis.mending import defined
+from course_utils.exercises._diagnosis.recording import Recording
 from course_utils.exercises._exercise import Case, Exercise
 from course_utils.exercises._inputs import cases_of, random_case
-from course_utils.exercises._mending import defined
-from course_utils.exercises._recording import Recording
 from course_utils.exercises._source import Source
 from course_utils.exercises._trial import Trial, is_right
 

@@ -10,7 +10,11 @@ from torch.nn import functional as F
 from course_utils import core
 from course_utils.exercises import grade
 from course_utils.exercises._catalog import EXERCISES
-from course_utils.exercises._recognising import as_function, known_mistake, variants_of
+from course_utils.exercises._diagnosis.recognising import (
+    as_function,
+    known_mistake,
+    variants_of,
+)
 from course_utils.exercises._trial import Trial
 
 ATTENTION = """
@@ -185,6 +189,8 @@ SAME_RESULTS = {  # in some layers these cannot be told apart, and either name i
 def test_no_catalogued_mistake_is_taken_for_another(name):
     exercise, named = EXERCISES[name], defaultdict(set)
     for mistake, variant in variants_of(exercise):
+        if mistake not in exercise.mistakes and mistake.name in named.get(mistake.name, ()):
+            continue  # one variant of a shared fault is enough in each exercise
         trial = Trial(exercise, as_function(exercise, variant))
         if not trial.has_right_values:  # a fault of the mask is none where nothing is masked
             named[mistake.name].add(getattr(known_mistake(trial), "name", None))

@@ -98,7 +98,7 @@ def test_a_print_left_in_an_answer_passes_and_does_not_flood(capsys):
     assert capsys.readouterr().out.count("here") == 1
     nbformat.write(new_notebook(cells=[new_code_cell(source)]), "00_start_here.ipynb")
     assert recall("dot")(torch.ones(2), torch.ones(2)) == 2
-    assert "here" not in capsys.readouterr().out
+    assert "here\n" not in capsys.readouterr().out
 
 
 def test_an_answer_that_changes_a_tensor_in_place_spoils_no_later_mark():

@@ -5,8 +5,8 @@ from course_utils.exercises._claims import claim
 from course_utils.exercises._design import mark_design
 from course_utils.exercises._grading import Verdict, grade
 from course_utils.exercises._mysteries import diagnose, mystery_layers
-from course_utils.exercises._recall import recall
 from course_utils.exercises._report import report
+from course_utils.exercises._saved.recall import recall
 from course_utils.exercises._skipped_cells import explain_skipped_cells
 
 __all__ = [

@@ -9,11 +9,11 @@ from typing import Any
 
 from course_utils._cards import note
 from course_utils.exercises._catalog import EXERCISES, find_exercise
-from course_utils.exercises._drawing import tables_html
+from course_utils.exercises._diagnosis.drawing import tables_html
 from course_utils.exercises._exercise import LATEST
 from course_utils.exercises._fitness import limitation
 from course_utils.exercises._grading import grade
-from course_utils.exercises._recall import stand_ins
+from course_utils.exercises._saved.recall import stand_ins
 
 _STANDING_IN = "The reference is standing in, so the rest of the lesson still runs."
 

@@ -6,8 +6,8 @@ from typing import Any, Literal
 
 from course_utils.exercises._attempts import usual_settings
 from course_utils.exercises._catalog import find_exercise
-from course_utils.exercises._diagnosing import diagnose, unwritten_function
-from course_utils.exercises._differences import differing_tables
+from course_utils.exercises._diagnosis.diagnosing import diagnose, unwritten_function
+from course_utils.exercises._diagnosis.differences import differing_tables
 from course_utils.exercises._exercise import Exercise
 from course_utils.exercises._signatures import heading, signature_problem
 from course_utils.exercises._source import Source, functions_in

@@ -6,7 +6,7 @@ from course_utils._cards import as_text, note
 from course_utils.exercises import _design, _mysteries
 from course_utils.exercises._catalog import EXERCISES, NOTEBOOKS, lesson_of
 from course_utils.exercises._exercise import LATEST
-from course_utils.exercises._recall import SavedAnswers
+from course_utils.exercises._saved.recall import SavedAnswers
 
 _MARKS = {"correct": "✓ passed", "wrong": "✗ not yet", "unattempted": "· not tried"}
 # Exercises that are not functions: how each one's status is read from a cell and its output.

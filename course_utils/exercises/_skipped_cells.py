@@ -4,7 +4,7 @@ from typing import Any
 
 from course_utils._cards import note
 from course_utils._kernel import kernel_shell
-from course_utils.exercises._errors import explain_name
+from course_utils.exercises._diagnosis.errors import explain_name
 
 
 def explain_skipped_cells() -> None:

@@ -32,6 +32,7 @@ _WORDS = {
     "fjord yak",
 }
 _OPENERS = ["Then", "Last night", "On the first day", "Later", "At the end of the week", "So"]
+_BATCH = 20
 _FILLER = "it was not the same as the one we had at home last year".split()
 
 
@@ -147,19 +148,28 @@ def hunt(
             raise ValueError(f'{query!r} is {len(swap)} tokens. Pass one, such as " and".')
         tokens = [torch.cat([sentence[:-1], swap]) for sentence in tokens]
         texts = [model.decode(sentence) for sentence in tokens]
-    streams = [model.embed(sentence)[0] for sentence in tokens]
-    last, looks = torch.tensor([len(stream) - 1 for stream in streams]), []
+    last = torch.tensor([len(sentence) - 1 for sentence in tokens])
+    looks = torch.empty(n_examples, len(model.blocks) * model.n_heads, dtype=torch.long)
+    batches = last.argsort().split(_BATCH)  # of like lengths, so that little is padding
     with progress(role) as report:
-
-        def look(block: int, blends: Tensor, pattern: Tensor) -> None:
-            looks.append(pattern[torch.arange(n_examples), :, last, 1:].argmax(-1) + 1)
-            report(len(looks) / len(model.blocks))
-
-        # The mask keeps the padding at the end out of sight.
-        model.run(pad_sequence(streams, batch_first=True), look=look)
+        for done, batch in enumerate(batches):
+            report(done / len(batches))
+            looks[batch] = _most_read(model, [tokens[example] for example in batch])
 
     steps = range(int(last.max()) + 1)
     rules = {f"{n} back": last - n for n in steps}
     rules |= {f"position {n}": torch.full_like(last, n) for n in steps}
     picks = torch.stack(list(rules.values()), dim=1)
-    return _Hunt(texts, torch.tensor(positions), torch.cat(looks, dim=1), picks, list(rules))
+    return _Hunt(texts, torch.tensor(positions), looks, picks, list(rules))
+
+
+def _most_read(model: Model, sentences: list[Tensor]) -> Tensor:
+    """The position after 0 that each last token reads most: (sentence, n_blocks * n_heads)."""
+    last, looks = [len(sentence) - 1 for sentence in sentences], []
+
+    def look(block: int, blends: Tensor, pattern: Tensor) -> None:
+        looks.append(pattern[range(len(last)), :, last, 1:].argmax(-1) + 1)
+
+    streams = [model.embed(sentence)[0] for sentence in sentences]
+    model.run(pad_sequence(streams, batch_first=True), look=look)  # the mask hides the padding
+    return torch.cat(looks, dim=1)

@@ -16,7 +16,7 @@ from types import FunctionType
 from typing import Any
 
 from course_utils.exercises._attempts import attempt
-from course_utils.exercises._edits import Edit, edits_of
+from course_utils.exercises._diagnosis.edits import Edit, edits_of
 from course_utils.exercises._source import Source
 from course_utils.exercises._trial import Trial, is_right
 

@@ -14,11 +14,11 @@ from typing import Any
 
 from torch import Tensor
 
+# No edit brings in a power, whose result could be enormous.
 _OPERATORS: dict[type, str] = {
     **{ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.FloorDiv: "//"},
     **{ast.MatMult: "@", ast.Mod: "%", ast.BitAnd: "&", ast.BitOr: "|"},
 }
-_SYMBOLS = _OPERATORS | {ast.Pow: "**"}  # no edit brings in a power, which could be enormous
 _COMPARISONS = ["<", "<=", ">", ">=", "==", "!=", "is", "is not", "in", "not in"]
 _LOOK_ALIKES = [
     family.split()
@@ -132,6 +132,10 @@ def _number_in(node: ast.AST) -> Any:
         return None if inner is None else -inner
     is_number = isinstance(node, ast.Constant) and type(node.value) in (int, float)
     return node.value if is_number else None  # type: ignore[attr-defined]
+
+
+def _symbol(node: ast.BinOp) -> str:
+    return ast.unparse(ast.BinOp(ast.Name("a"), node.op, ast.Name("b"))).split()[1]
 
 
 def _called(node: Any) -> str:
@@ -271,19 +275,11 @@ class _Editor:
                 yield "wrong operator", f"({left} {symbol} {right})"
         yield from (("one step too many", side) for side in (left, right))
         if isinstance(inner := node.left, ast.BinOp):
-            first, second = _SYMBOLS.get(type(inner.op)), _SYMBOLS.get(type(node.op))
-            if first and second:
-                regrouped = (
-                    f"({_text(inner.left)} {first} ({_text(inner.right)} {second} {right}))"
-                )
-                yield "brackets misplaced", regrouped
+            a, b = _text(inner.left), _text(inner.right)
+            yield "brackets misplaced", f"({a} {_symbol(inner)} ({b} {_symbol(node)} {right}))"
         if isinstance(inner := node.right, ast.BinOp):
-            first, second = _SYMBOLS.get(type(node.op)), _SYMBOLS.get(type(inner.op))
-            if first and second:
-                regrouped = (
-                    f"(({left} {first} {_text(inner.left)}) {second} {_text(inner.right)})"
-                )
-                yield "brackets misplaced", regrouped
+            b, c = _text(inner.left), _text(inner.right)
+            yield "brackets misplaced", f"(({left} {_symbol(node)} {b}) {_symbol(inner)} {c})"
 
     def _on_Compare(self, node: Any) -> Iterator[tuple[str, str]]:
         left, right = _text(node.left), _text(node.comparators[0])

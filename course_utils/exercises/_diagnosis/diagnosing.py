@@ -11,19 +11,23 @@ import traceback
 
 from course_utils.exercises._attempts import Outcome, flattened
 from course_utils.exercises._comparing import same
-from course_utils.exercises._differences import describe, difference, tried_with
-from course_utils.exercises._errors import meaning_of
+from course_utils.exercises._diagnosis.differences import describe, difference, tried_with
+from course_utils.exercises._diagnosis.errors import meaning_of
+from course_utils.exercises._diagnosis.locating import Location, locate
+from course_utils.exercises._diagnosis.mending import find_mend
+from course_utils.exercises._diagnosis.recognising import known_mistake
+from course_utils.exercises._diagnosis.recording import Recording
 from course_utils.exercises._exercise import FaultSeen, Mistake
-from course_utils.exercises._locating import Location, locate
-from course_utils.exercises._mending import Mend, find_mend
-from course_utils.exercises._recognising import known_mistake
-from course_utils.exercises._recording import Recording
 from course_utils.exercises._signatures import changed_default, heading
 from course_utils.exercises._source import Source, names_in
 from course_utils.exercises._trial import Trial
 
 _SECONDS = 0.65  # of this thread's own work, so that a busy machine finds as much
 
+_STOPPED = "It stopped on this line:"
+_PARTED = "It first parts from the reference on this line:"
+_MENDABLE = "One small change to this line would mend it:"
+# An edit of these kinds can make up for quite another slip, so it gives a line and no name.
 _TOO_VAGUE = {"wrong number", "step missing", "unpacked in the wrong order"}
 
 ENDLESS = Mistake(
@@ -69,46 +73,40 @@ def diagnose(trial: Trial) -> tuple[str | None, str, str | None]:
     source, error = Source(trial.exercise.name, trial.answer), trial.failure.error
     raised_on = source.line_raising(error) if error else None
     if mistake := ENDLESS if trial.was_stopped else _not_ready(trial):
-        where = _quoted("It was at:", source.text(raised_on))
-        return (
-            mistake.name,
-            _joined(mistake.tell, where, _hint(mistake)),
-            source.text(raised_on),
-        )
+        text = source.text(raised_on)
+        where = _quoted("It was at:", text)
+        return mistake.name, _joined(mistake.tell, where, f"Hint: {mistake.hint}"), text
 
     deadline = time.thread_time() + _SECONDS
     recording = Recording(trial, trial.answer, source)
     mistake, line = _seen_directly(trial, recording)
-    place = Location([], None) if line else locate(trial, source, recording)
-    mistake = mistake or known_mistake(trial) or _in_the_error(trial)
-    introduction = "The slip is on this line:"
+    right_stages, mend, introduction = list[str](), None, "The slip is on this line:"
     if line is None:
+        mistake = mistake or known_mistake(trial) or _in_the_error(trial)
+        place = locate(trial, source, recording)
+        right_stages = place.right_stages
         line = _likeliest_line(trial, place, recording, raised_on)
-        if mend := find_mend(
-            trial,
-            source,
-            recording.variables,
-            line,
-            mistake.name if mistake else None,
-            deadline,
-        ):
-            line, mistake = mend.line, mistake or _mended_by(trial, mend)
-            introduction = "One small change to this line would mend it:"
-        elif line == raised_on:
-            introduction = "It stopped on this line:"
-        else:
-            introduction = "It first parts from the reference on this line:"
+        introduction = _STOPPED if line == raised_on else _PARTED
+        kind = mistake.name if mistake else None
+        if mend := find_mend(trial, source, recording.variables, line, kind, deadline):
+            line, introduction = mend.line, _MENDABLE
 
+    name, tell, hint = None, "", ""
+    if mistake:
+        name, tell, hint = mistake.name, mistake.tell, mistake.hint
+    elif mend:
+        name = None if mend.kind in _TOO_VAGUE else mend.kind
+        hint = f"You are close. Look again at `{mend.fragment}`."
     text = source.text(line)
     message = _joined(
-        mistake.tell if mistake else _observed(trial),
-        f"Right so far: your {', '.join(place.right_stages)}." if place.right_stages else "",
+        tell or _observed(trial),
+        f"Right so far: your {', '.join(right_stages)}." if right_stages else "",
         _quoted(introduction, text),
         _shapes(text, recording.variables.get(line or 0, {})),
         tried_with(trial),
-        _hint(mistake),
+        f"Hint: {hint}" if hint else "",
     )
-    return (mistake.name or None) if mistake else None, message, text
+    return name, message, text
 
 
 def _not_ready(trial: Trial) -> Mistake | None:
@@ -175,12 +173,6 @@ def _likeliest_line(
     return place.line or (recording.last_line if len(recording.variables) == 1 else None)
 
 
-def _mended_by(trial: Trial, mend: Mend) -> Mistake:
-    hint = f"You are close. Look again at `{mend.fragment}`."
-    # An edit of these kinds can make up for quite another slip, so it gives a line and no name.
-    return Mistake("" if mend.kind in _TOO_VAGUE else mend.kind, _observed(trial), hint)
-
-
 def _observed(trial: Trial) -> str:
     error = trial.failure.error
     if isinstance(error, FaultSeen):
@@ -200,10 +192,6 @@ def _shapes(line: str | None, variables: dict) -> str:
 
 def _quoted(introduction: str, line: str | None) -> str:
     return f"{introduction} `{line}`" if line else ""
-
-
-def _hint(mistake: Mistake | None) -> str:
-    return f"Hint: {mistake.hint}" if mistake else ""
 
 
 def _joined(*lines: str) -> str:

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from course_utils.exercises._attempts import attempt, flattened, tensors_in
 from course_utils.exercises._comparing import close
-from course_utils.exercises._recording import Recording, Step
+from course_utils.exercises._diagnosis.recording import Recording, Step
 from course_utils.exercises._source import Source, names_in
 from course_utils.exercises._trial import Trial
 

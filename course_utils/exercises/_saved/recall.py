@@ -10,11 +10,11 @@ from pathlib import Path
 from course_utils._cards import note
 from course_utils.exercises._attempts import usual_settings
 from course_utils.exercises._catalog import EXERCISES, NOTEBOOKS, find_exercise, lesson_of
-from course_utils.exercises._diagnosing import ENDLESS
+from course_utils.exercises._diagnosis.diagnosing import ENDLESS
 from course_utils.exercises._fitness import limitation
 from course_utils.exercises._grading import mark
-from course_utils.exercises._notebooks import Notebook, notebooks_of, statements_in
-from course_utils.exercises._replay import Statement, versions_of
+from course_utils.exercises._saved.notebooks import Notebook, notebooks_of, statements_in
+from course_utils.exercises._saved.replay import Statement, versions_of
 from course_utils.exercises._source import functions_in, leaned_on
 
 _MOST_VERSIONS = 40

@@ -1,0 +1,1 @@
+"""The learner's answers in their saved notebooks. Start at recall.py."""
