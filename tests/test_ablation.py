@@ -2,6 +2,7 @@
 
 import json
 import os
+import threading
 from pathlib import Path
 
 import pytest
@@ -87,6 +88,21 @@ def test_an_interrupted_sweep_leaves_the_model_intact_and_resumes(
     results = ablation_sweep(gpt2, tokens, HEADS)
     assert results == pytest.approx({h: gpt2.perplexity(tokens, [h]) for h in HEADS}, 1e-4)
     assert len(computed) == 3
+
+
+def test_heads_run_side_by_side_give_the_same_results_and_the_threads_back(gpt2, tokens, cache):
+    heads, usual = [(10, head) for head in range(5)], torch.get_num_threads()
+    n_running = threading.active_count()
+    torch.set_num_threads(2)
+    try:
+        with pytest.raises(ZeroDivisionError):
+            ablation_sweep(gpt2, tokens, heads[:2], watch=lambda *_: 1 / 0)
+        results = ablation_sweep(gpt2, tokens, heads[::-1][:4])
+        results |= ablation_sweep(gpt2, tokens, heads)
+        assert (torch.get_num_threads(), threading.active_count()) == (2, n_running)
+    finally:
+        torch.set_num_threads(usual)
+    assert results == pytest.approx({h: gpt2.perplexity(tokens, [h]) for h in heads}, 1e-4)
 
 
 def test_the_key_covers_weights_tokens_and_method(gpt2, tokens, cache, computed):

@@ -1,8 +1,9 @@
 """Remove heads one at a time, exactly, with as little repeated work as possible."""
 
 import contextlib
+import functools
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable
 
 import torch
 from torch import Tensor
@@ -11,6 +12,7 @@ from course_utils import core
 from course_utils._progress import progress
 from course_utils.core.checks import heads_of
 from course_utils.experiments._saved_results import SavedResults
+from course_utils.experiments._threads import on_every_core
 from course_utils.models import Head, Model, ablation, require_model
 
 _VERSION = 1  # part of the key of saved results: raise it if a change would alter them
@@ -51,8 +53,9 @@ def ablation_sweep(
     work = {head: n_blocks - head[0] + _LOGITS_IN_BLOCKS for head in missing}
     done, total, started = 0, sum(work.values()), time.monotonic()
     bar = contextlib.nullcontext(lambda _: None) if watch else progress("Ablating")
-    with bar as report, torch.no_grad(), torch.autocast("cpu", enabled=False):
-        for head, perplexity in _sweep(model.fused(), tokens, missing, ablate):
+    sweep = contextlib.closing(_sweep(model.fused(), tokens, missing, ablate))
+    with bar as report, torch.no_grad(), torch.autocast("cpu", enabled=False), sweep as found:
+        for head, perplexity in found:
             results[head] = perplexity
             if saved:
                 saved.add(_name(head), perplexity)
@@ -78,19 +81,28 @@ def _saved_results(model: Model, tokens: Tensor, method: str) -> SavedResults | 
 
 def _sweep(
     model: Model, tokens: Tensor, heads: list[Head], ablate: Callable
-) -> Iterator[tuple[Head, float]]:
+) -> Generator[tuple[Head, float], None, None]:
     """Everything up to the ablated head's own blend is unchanged, and is computed once."""
+    # A caller's own attention may not be safe to run on several threads at once.
+    each: Callable = map if model.fingerprint() is None else on_every_core
     x = model.embed(tokens)
     last_block = max((index for index, _ in heads), default=-1)
     for block in model.blocks[: last_block + 1]:
         after, blends = _run_one_block(model, x, block.index)
-        for index, head in heads:
-            if index == block.index:
-                write = ablate(blends, block.w_o, [head]) + block.b_o
-                rest = core.gpt2_block(x, block.norm_1, _always(write), block.norm_2, block.mlp)
-                rest = model.run(rest, slice(index + 1, None))
-                yield (index, head), float(model.loss(rest, tokens).exp())
+        own = [head for head in heads if head[0] == block.index]
+        without = functools.partial(_perplexity_without, model, tokens, x, blends, ablate)
+        yield from zip(own, each(without, own), strict=True)
         x = after
+
+
+def _perplexity_without(
+    model: Model, tokens: Tensor, x: Tensor, blends: Tensor, ablate: Callable, head: Head
+) -> float:
+    """x is the stream before the head's block, and `blends` are that block's."""
+    block = model.blocks[head[0]]
+    write = ablate(blends, block.w_o, [head[1]]) + block.b_o
+    x = core.gpt2_block(x, block.norm_1, lambda _: write, block.norm_2, block.mlp)
+    return float(model.loss(model.run(x, slice(block.index + 1, None)), tokens).exp())
 
 
 def _run_one_block(model: Model, x: Tensor, index: int) -> tuple[Tensor, Tensor]:
@@ -98,7 +110,3 @@ def _run_one_block(model: Model, x: Tensor, index: int) -> tuple[Tensor, Tensor]
     seen = []
     after = model.run(x, slice(index, index + 1), lambda _, blends, __: seen.append(blends))
     return after, seen[0]
-
-
-def _always(write: Tensor) -> Callable[[Tensor], Tensor]:
-    return lambda _: write

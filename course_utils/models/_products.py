@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 _FEW_ROWS = 24
-_CHUNK = 1024  # tokens of the vocabulary: few enough that their logits stay in the CPU's cache
+_CHUNK = 512  # tokens of the vocabulary: few enough that their logits stay in the CPU's cache
 
 
 @functools.cache
@@ -42,7 +42,10 @@ def dot_with_rows(x: Tensor, table: Tensor) -> Tensor:
 
 def loss_in_chunks(rows: Tensor, table: Tensor, targets: Tensor) -> Tensor:
     """cross_entropy(rows @ table.T, targets), a chunk of the vocabulary at a time."""
-    columns = rows.T.contiguous()
-    totals = [(chunk @ columns).logsumexp(dim=0) for chunk in table.split(_CHUNK)]
+    totals = []
+    for chunk in table.split(_CHUNK):
+        logits = rows @ chunk.T
+        largest = logits.detach().amax(dim=1, keepdim=True)  # logsumexp, but in place
+        totals.append(logits.sub_(largest).exp_().sum(dim=1).log() + largest[:, 0])
     true_logits = (rows * table[targets]).sum(dim=1)
     return (torch.stack(totals).logsumexp(dim=0) - true_logits).mean()
