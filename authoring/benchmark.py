@@ -75,7 +75,7 @@ def _generation(name: str, n_prompt: int, n_new: int) -> None:
     if n_prompt < n_new:  # a step reads each weight once, so this is the least it could take
         ways["only reading the weights"] = lambda: [w.sum() for w in matrices * n_new]
     title = f"{name}, greedy and cached: {n_prompt} tokens in, {n_new} out"
-    report(title, time_each(ways, 3, THREADS))
+    report(title, time_each(ways, 5, THREADS))
 
 
 def sweep() -> None:
