@@ -4,6 +4,8 @@ import argparse
 import itertools
 import os
 import platform
+import random
+import re
 import statistics
 import tempfile
 import time
@@ -12,15 +14,17 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import nbformat
 import torch
 import transformers
 from torch.nn.functional import scaled_dot_product_attention
 
-from authoring.editions import LESSONS, ROOT
+from authoring.editions import LESSONS, ROOT, edition, tagged
 from authoring.explorers import redraw_times
-from authoring.marking import answers_in
+from authoring.marking import Answer, answers_in
 from course_utils import core
 from course_utils._sources import MODELS
+from course_utils._workshop.marking import mark_folder
 from course_utils.core import attention, grouped_attention, repeat_kv, tiled_attention
 from course_utils.exercises import grade
 from course_utils.experiments import ablation_sweep, time_each
@@ -156,7 +160,7 @@ def marking() -> None:
     """Every labelled answer in the tests, marked once after the cases have been made."""
     for name in core.__all__:
         grade(name, getattr(core, name))
-    answers = [a for file in ROOT.glob("tests/answers/*.txt") for a in answers_in(file)]
+    answers = _labelled_answers()
     print("\nOne check")
     for kind, is_right in {"right": True, "wrong": False}.items():
         taken = sorted(_milliseconds(a.verdict) for a in answers if a.is_right == is_right)
@@ -164,6 +168,27 @@ def marking() -> None:
             f"  {len(taken)} {kind} answers: median {statistics.median(taken):.0f} ms, "
             f"slowest {taken[-1]:.0f} ms, {sum(t > 1000 for t in taken)} over a second"
         )
+
+
+def homework() -> None:
+    """Thirty notebooks, over all the lessons, with labelled answers drawn at random."""
+    answers, dice = _labelled_answers(), random.Random(0)
+    usual_imports = "import math\nimport numpy as np\nimport torch.nn.functional as F\n"
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        for number, lesson in zip(range(30), itertools.cycle(LESSONS)):
+            book = edition(lesson, worked=False)
+            for cell in tagged(book.cells, "exercise"):
+                exercise = re.findall(r"\w+", cell.source)[1]
+                drawn = dice.choice([a for a in answers if a.exercise == exercise])
+                cell.source = usual_imports + drawn.code
+            nbformat.write(book, folder / f"{number:02}.ipynb")
+        taken = _milliseconds(lambda: mark_folder(folder, folder / "marks.csv", seconds=60))
+    print(f"\nMarking 30 notebooks took {taken / 1000:.0f} s")
+
+
+def _labelled_answers() -> list[Answer]:
+    return [a for file in sorted(ROOT.glob("tests/answers/*.txt")) for a in answers_in(file)]
 
 
 def redraw() -> None:
@@ -188,7 +213,7 @@ def _milliseconds(work: Callable) -> float:
 def main() -> None:
     every = {
         each.__name__: each
-        for each in (decode, generation, sweep, tiles, reading, marking, redraw)
+        for each in (decode, generation, sweep, tiles, reading, marking, homework, redraw)
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help=f"default: {' '.join(every)}")

@@ -86,11 +86,12 @@ def edition(lesson: Path, worked: bool) -> NotebookNode:
         *tagged(cells, "banner"),
     ]:
         _add_tags(cell, routes)  # a lesson that is on a route at all needs these
+    for cell in ending[:-1]:
+        _add_tags(cell, [route for route in routes if tagged(tagged(cells, "exercise"), route)])
     cells = [*cells[:first_code], is_installed, *cells[first_code:], *ending]
     seen: list[str] = []
-    for (
-        cell
-    ) in cells:  # ids follow the content, which also shows whether a cell has been edited
+    # Ids follow the content, which also shows whether a cell has been edited.
+    for cell in cells:
         digest = name_of_cell(cell.source)
         cell.id = f"{digest}-{seen.count(digest)}"
         seen.append(digest)

@@ -42,9 +42,12 @@ class Answer:
     label: str
     marked_code: str
 
+    @property
+    def code(self) -> str:
+        return re.sub(r" *#!", "", self.marked_code)
+
     def verdict(self) -> Verdict:
-        code = re.sub(r" *#!", "", self.marked_code)
-        return grade(self.exercise, run_as_cell(code, self.exercise))
+        return grade(self.exercise, run_as_cell(self.code, self.exercise))
 
     def is_located_by(self, verdict: Verdict) -> bool:
         return verdict.line in re.findall(r"(?m)^ *(.*?) *#!", self.marked_code)

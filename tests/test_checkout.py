@@ -101,6 +101,13 @@ def test_work_in_the_checkout_is_carried_over_once_and_never_replaced(checkout, 
     assert "00_start_here.new.ipynb" in lessons_in(checkout)
 
 
+def test_a_clean_checkout_is_not_told_to_restore(checkout, capsys):
+    (checkout / "notebooks/my_text.txt").write_text("mine")
+    start()
+    assert (checkout / "my-course/notebooks/my_text.txt").read_text() == "mine"
+    assert "git restore" not in capsys.readouterr().out
+
+
 def test_work_in_both_places_is_all_kept(checkout):
     start()
     (checkout / "my-course" / LESSON).write_text("mine")

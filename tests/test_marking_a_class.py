@@ -96,8 +96,25 @@ def test_a_class_that_only_inherits_the_reference_is_flagged(tmp_path):
 
 
 @pytest.mark.parametrize("lesson", LESSONS, ids=lambda lesson: lesson.stem)
-def test_a_solved_lesson_is_all_correct(lesson):
-    assert set(statuses(notebook_path(lesson, worked=True)).values()) == {"correct"}
+def test_a_solved_lesson_is_all_correct(lesson, tmp_path):
+    book = nbformat.read(notebook_path(lesson, worked=True), as_version=4)
+    book.cells.remove(*tagged(book.cells, "banner"))
+    nbformat.write(book, tmp_path / "solved.ipynb")
+    assert set(statuses(tmp_path / "solved.ipynb").values()) == {"correct"}
+
+
+def test_the_worked_edition_earns_no_marks():
+    assert statuses(notebook_path(LESSONS[1], worked=True)) == {None: "worked edition"}
+
+
+def test_a_route_is_marked_on_the_exercises_that_it_sets(tmp_path):
+    assert cli.main(["start", str(tmp_path), "--no-launch", "--route", "3h"]) == 0
+    found = {path.name[:2]: statuses(path) for path in tmp_path.glob("notebooks/0[026]*")}
+    assert found == {
+        "00": {"dot": "unattempted"},
+        "02": {None: "no exercises"},
+        "06": {"repeat_kv": "unattempted"},
+    }
 
 
 def test_a_folder_with_no_notebook_is_explained(tmp_path, capsys):

@@ -8,9 +8,10 @@ import nbformat
 import pytest
 
 from authoring import routes
-from authoring.editions import LESSONS, edition, tagged
+from authoring.editions import LESSONS, edition, solution, tagged
 from course_utils import cli
 from course_utils._workshop.handouts import ROUTES, tags_of
+from course_utils.exercises import _report, recall, report
 
 
 def laid_out(folder, *options):
@@ -76,6 +77,39 @@ def test_a_handout_has_hints_and_no_solutions_even_after_another_start(tmp_path)
         assert "<summary>Hint 1" in text
         assert not re.search(r"<summary>Solution|\]\(solutions/", text)
     assert "d_head**0.5" not in "".join(c.source for c in tagged(books["01"], "exercise"))
+
+
+def test_a_new_choice_takes_away_only_what_is_untouched(tmp_path, capsys):
+    laid_out(tmp_path)
+    edited = tmp_path / "notebooks/08_what_heads_learn.ipynb"
+    edited.write_bytes(theirs := edited.read_bytes().replace(b"raise NotImpl", b"# NotImpl"))
+    books = laid_out(tmp_path, "--route", "90m", "--no-solutions")
+    assert list(books) == ["00", "01", "02", "03", "07", "08"]
+    assert edited.read_bytes() == theirs
+    assert "Kept your notebooks/08" in capsys.readouterr().out
+    assert not (tmp_path / "notebooks/solutions").exists()
+    assert not any(tagged(books[number], "solution") for number in ("00", "01", "02"))
+    assert len(laid_out(tmp_path, "--route", "all")) >= len(LESSONS)
+    assert edited.read_bytes() == theirs
+
+
+def test_a_route_reports_on_its_own_exercises(tmp_path, monkeypatch, capsys):
+    books = laid_out(tmp_path, "--route", "90m")
+    assert books["03"][-2].source.endswith("report(3)")
+    assert "report" not in books["02"][-2].source
+    monkeypatch.chdir(tmp_path / "notebooks")
+    monkeypatch.setattr(_report, "LATEST", {"split_heads": "correct"})
+    report(3)
+    recall("merge_heads")
+    said = capsys.readouterr().out
+    assert "1 of 2 exercises passed" in said
+    assert "your route leaves it out" in said
+
+
+def test_a_ready_made_function_can_be_read(tmp_path):
+    text = "\n".join(cell.source for cell in laid_out(tmp_path, "--route", "3h")["04"])
+    assert "here is our `induction_head(token, previous, guess)`" in text
+    assert solution("induction_head") in text
 
 
 def test_a_routes_links_lead_to_its_own_lessons(tmp_path):

@@ -158,7 +158,7 @@ from course_utils.core import attention_scores
 # read the row for "cat", it would not have to guess. So a token may read itself and what came before,
 # and nothing later. A table of who may read whom is a **mask**, and this one is the **causal mask**.
 #
-# Sometimes only the newest tokens have queries, as you will see in lesson 05. So the queries are always the **last** positions:
+# Sometimes only the newest tokens have queries, as when a model writes a token at a time. So the queries are always the **last** positions:
 #
 # ```text
 #  4 queries, 4 keys        2 queries, 4 keys
@@ -212,7 +212,7 @@ claim("With 0, the first token reads the future.", with_zero[0, 1:].sum(), above
 # %% [markdown]
 # ### Exercise: attention
 #
-# Do for every query at once what you did by hand for "waited", using your two functions. Decide where among
+# Do for every query at once what you did by hand for "waited", using `attention_scores` and `causal_mask`. Decide where among
 # the three steps the mask belongs. Return the pattern as well as the output. Values may have a width of their own, `d_value`.
 
 # %% tags=["exercise"]

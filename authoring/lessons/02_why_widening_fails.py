@@ -164,7 +164,7 @@ show.matrices(
 )
 
 # %% [markdown]
-# This function trains your `side_by_side` from random weights, and marks it on new examples.
+# This function trains `side_by_side` from random weights, and marks it on new examples.
 
 
 # %%
@@ -308,7 +308,7 @@ show.table(ranks, "patterns")
 # right, which is a third. (This assumes that the pattern depends on the addresses alone. A head could let the payloads sway its weights too,
 # but in our runs training gained nothing by it.)
 
-# %% [markdown]
+# %% [markdown] tags=["90m", "3h"]
 # ## Check yourself
 
 # %% [markdown] tags=["quiz"]
@@ -320,7 +320,7 @@ show.table(ranks, "patterns")
 # - [ ] About 0.25, since the two heads will learn the same thing
 #   They start from different random weights, and a copy would not lower the loss.
 
-# %% [markdown] tags=["quiz"]
+# %% [markdown] tags=["quiz", "not-90m", "not-3h"]
 # **2.** Which of these is beyond a single head?
 # - [ ] "waited" reads "cat", while "table" reads "under"
 #   Those are different rows, and each row has its own weights.
@@ -329,7 +329,7 @@ show.table(ranks, "patterns")
 # - [x] "waited" reads two tokens that use the same columns, and must recover both in full
 #   One row of weights gives one blend, and the blend forgets which part came from whom.
 
-# %% [markdown] tags=["quiz"]
+# %% [markdown] tags=["quiz", "not-90m", "not-3h"]
 # **3.** Why did three heads of width 16 beat one head of width 48?
 # - [ ] They have three times the parameters
 #   Both have a total width of 48, so their matrices hold equally many numbers.

@@ -170,7 +170,7 @@ claim("Side by side, B gets no special share.", (same_block @ guess)[-1, b], bel
 # No. The second head's *keys* are made from the first head's *write*, which is not in the stream until the block is over.
 
 # %% [markdown]
-# Nothing in your weights mentions A or B, so they work on any words. Type some, and press Enter. Try `red fox red hen red`.
+# Nothing in these weights mentions A or B, so they work on any words. Type some, and press Enter. Try `red fox red hen red`.
 
 
 # %% tags=["explorer"]
@@ -401,7 +401,7 @@ claim("One step either way, it fails.", max(results[15], results[17]), below=0.2
 # It is perfect. It has learned "copy the token 15 back", which needs no matching at all. A perfect score shows that a
 # model solved your task. It does not show that it solved it your way.
 
-# %% [markdown]
+# %% [markdown] tags=["3h"]
 # ## Check yourself
 
 # %% [markdown] tags=["quiz"]
@@ -413,7 +413,7 @@ claim("One step either way, it fails.", max(results[15], results[17]), below=0.2
 # - [ ] C
 #   C comes just before the last A, so it is the previous-token head that reads it.
 
-# %% [markdown] tags=["quiz"]
+# %% [markdown] tags=["quiz", "not-3h"]
 # **2.** Why could four heads in one block not learn what two heads in two blocks did?
 # - [ ] They had too few parameters
 #   They had more. No size would give B's key what it lacks: in the first block, a row knows only its own token and position.
@@ -422,7 +422,7 @@ claim("One step either way, it fails.", max(results[15], results[17]), below=0.2
 # - [x] The second head's keys need the first head's write
 #   Heads in a block all read the stream as it was before the block.
 
-# %% [markdown] tags=["quiz"]
+# %% [markdown] tags=["quiz", "not-3h"]
 # **3.** Where does the trained model keep the fact that B follows A?
 # - [x] In the residual stream, while it reads this text
 #   The weights hold the rule. The pair is written into B's row afresh in each text.

@@ -298,7 +298,7 @@ show.explore(
 # %% [markdown] tags=["explanation"]
 # 29, four times as many. The two have the same blocks, heads and head width. Only `n_kv_heads` differs, and it is the subject of the next lesson. (`context` is the longest text that a model was built for.)
 
-# %% [markdown]
+# %% [markdown] tags=["3h"]
 # ## Check yourself
 
 # %% [markdown] tags=["quiz"]
@@ -310,7 +310,7 @@ show.explore(
 # - [ ] They would take too much memory
 #   They are the same size as the keys. They would just never be read.
 
-# %% [markdown] tags=["quiz"]
+# %% [markdown] tags=["quiz", "not-3h"]
 # **2.** With a cache, how does the work for token 2,000 compare with that for token 1,000?
 # - [ ] It is the same
 #   The projections are the same, but the query meets twice as many keys.
@@ -319,7 +319,7 @@ show.explore(
 # - [ ] The attention part is four times as much
 #   That is true of a full pass, where the queries double as well as the keys.
 
-# %% [markdown] tags=["quiz"]
+# %% [markdown] tags=["quiz", "not-3h"]
 # **3.** A model with no causal mask lets every token read every other. Can it keep a KV cache as its text grows?
 # - [ ] Yes, since a key depends only on its own token
 #   That holds only in the first block. After it, a key depends on all that its row has read.

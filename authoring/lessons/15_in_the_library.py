@@ -108,7 +108,7 @@ claim("Only the first row matches.", (gaps < 1e-5).tolist() == [True] + [False] 
 # One. The first token can read only itself, so its scores do not matter. A test on a single token, or on the first row, cannot find a fault in the positions.
 
 # %% [markdown]
-# So turn the queries and keys. There are two **rotary layouts**. Your `rotate`, like the library, pairs column `i` with column `i + 32`. Meta's original Llama code pairs
+# Next we turn the queries and keys. There are two **rotary layouts**. Your `rotate`, like the library, pairs column `i` with column `i + 32`. Meta's original Llama code pairs
 # neighbours: 0 with 1, 2 with 3, and so on. To get that from `rotate`, we put the even columns first.
 #
 # We try both layouts. Then we convert the weights, by reordering each head's rows in `q_proj` and `k_proj`, and try neighbours again.
@@ -205,7 +205,7 @@ def use(model: nn.Module, name: str) -> nn.Module:
 transformers.AttentionInterface.register("first_try", plug)
 
 # %% [markdown] tags=["predict"]
-# > **Predict.** Your function is right, and it is registered. We run SmolLM2 on it, and do nothing else. Do we get the library's logits, an error, or something else?
+# > **Predict.** The library has a second list, `AttentionMaskInterface`, of the form of mask that each attention function wants. Yours is not on it. When we run SmolLM2, does the library raise an error, make eager's mask, or make no mask?
 
 # %%
 eager = use(smol, "eager")(tokens).logits
@@ -219,10 +219,10 @@ claim("The logits are wrong.", (first_try.logits - eager).abs().max(), above=1)
 claim("There is no causal mask.", bool(pattern.triu(1).sum() > 0.1))
 
 # %% [markdown] tags=["explanation"]
-# Wrong logits, and no error. The library makes a mask only for a name that is *also* registered with `AttentionMaskInterface`. For any other name it passes None. So register both: the function, and the form of mask that it wants, which is the same as eager's.
+# It makes no mask, and passes None. So a right function gives wrong logits, with no error. Always register both: the function, and the form of mask that it wants.
 
 # %% [markdown]
-# Here is the usual way to register a function, in full.
+# Here is the usual way to register a function, in full. Yours adds its mask to the scores, so it asks for the same form as eager.
 
 # %% tags=["slide"]
 transformers.AttentionInterface.register("mine", plug)

@@ -1,4 +1,4 @@
-"""The one way in which a command writes a file: never over one that is not still its own.
+"""The one way in which a command writes or removes a file: never one that is not still its own.
 
 A folder's record is {"format": 1, "delivered": {path: SHA-256}}, the version of each file that
 was last offered. A file that differs from that has been edited, or was never ours.
@@ -69,6 +69,14 @@ class Delivery:
                 else:
                     draft.write_bytes(source.encode())
         self.delivered[name] = latest
+
+    def withdraw(self, name: str) -> bool:
+        """Remove a file that is still as it was delivered. False if another is left there."""
+        if not self.is_free(name):
+            return False
+        (self.folder / name).unlink(missing_ok=True)
+        self.delivered.pop(name, None)
+        return True
 
     def require_free(self, name: str) -> None:
         if not self.is_free(name):

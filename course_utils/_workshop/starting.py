@@ -4,6 +4,7 @@ Beside what delivering.py keeps, the folder's `.mha-course.json` may have "choic
 and whether there are solutions, and "carried", {path: SHA-256} of work copied from a checkout.
 """
 
+import contextlib
 import importlib.util
 import subprocess
 import sys
@@ -53,7 +54,9 @@ def lay_out(folder: Path, **choices: Any) -> list[Path]:
                 "`python start.py` keeps that work, and says how to make the checkout clean."
             )
         files = {n: (MATERIAL / n).read_bytes() for n in material(*FOR_LEARNERS)}
-        for name, content in handout(files, leave_out=theirs, **choices).items():
+        wanted = handout(files, leave_out=theirs, **choices)
+        _withdraw(sorted(files.keys() - wanted.keys() - set(theirs)), delivery)
+        for name, content in wanted.items():
             if not delivery.is_free(name) and began_as(folder / name, content):
                 continue  # theirs is this very version, with their answers in it
             if (place := delivery.offer(name, content)) not in (None, folder / name):
@@ -69,11 +72,24 @@ def work_in_the_checkout() -> Iterator[str]:
     """Lessons that have been worked in, and any other file that has been put beside them."""
     if not (MATERIAL / "authoring").is_dir():
         return
-    lessons = {f"{source.stem}.ipynb" for source in (MATERIAL / "authoring/lessons").iterdir()}
     for name in material("notebooks/[!.]*", "notebooks/solutions/[!.]*"):
         path = MATERIAL / name
-        if path.is_file() and (path.name not in lessons or is_worked_in(path)):
+        if path.is_file() and (not _is_a_lesson(name) or is_worked_in(path)):
             yield name
+
+
+def _is_a_lesson(name: str) -> bool:
+    source = MATERIAL / "authoring/lessons" / Path(name).with_suffix(".py").name
+    return name.endswith(".ipynb") and source.exists()
+
+
+def _withdraw(names: list[str], delivery: Delivery) -> None:
+    """What an earlier start laid out, and this route or handout does not have."""
+    for name in names:
+        if name in delivery.delivered and not delivery.withdraw(name):
+            print(f"Kept your {name}, though it is not one of the lessons that you asked for.")
+    with contextlib.suppress(OSError):  # unless something is left in it
+        (delivery.folder / "notebooks/solutions").rmdir()
 
 
 def _carry_over(names: list[str], delivery: Delivery) -> None:
@@ -89,7 +105,7 @@ def _carry_over(names: list[str], delivery: Delivery) -> None:
             place = delivery.put_beside(name, source.read_bytes(), "from-checkout")
         carried[name] = sha256_of(source)
         print(f"Copied your {name} to {place}")
-    if names:
+    if any(map(_is_a_lesson, names)):  # git pulls past any other file
         print(
             f"Your work is safe in {_OWN_COPY}/. So that `git pull` can update the course, "
             "make the checkout clean again with: git restore notebooks"

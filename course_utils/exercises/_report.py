@@ -48,6 +48,8 @@ def _n_passed(status: dict[str, str]) -> int:
 
 def _status_in(lesson: int, saved: SavedAnswers) -> dict[str, str]:
     names = [name for name in EXERCISES if lesson_of(name) == lesson]
+    if books := saved.notebooks(lesson):
+        names = [name for name in names if not all(name in book.left_out for book in books)]
     status = {name: LATEST.get(name) or saved.of(name).status for name in names}
     for name in NOT_FUNCTIONS.get(lesson, {}):
         status[name] = LATEST.get(name) or saved_status(lesson, name, saved.notebooks(lesson))
@@ -66,7 +68,7 @@ def _report_on_the_course(saved: SavedAnswers) -> None:
         lesson: [name for name, mark in status.items() if mark != "correct"]
         for lesson, status in lessons.items()
     }
-    begun = [n for n, status in lessons.items() if {*status.values()} != {"unattempted"}]
+    begun = [n for n, status in lessons.items() if {*status.values()} - {"unattempted"}]
     # Someone who began in the middle goes on from there.
     unfinished = sorted((n for n in left if left[n]), key=lambda n: n < max(begun, default=0))
 

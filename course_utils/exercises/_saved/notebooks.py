@@ -17,6 +17,7 @@ from course_utils.exercises._catalog import NOTEBOOKS
 class Notebook:
     name: str
     cells: list[dict[str, Any]] | None  # None if the file is damaged
+    left_out: frozenset[str] = frozenset()  # the exercises that its route does not set
 
     def code(self) -> list[tuple[str, str]]:
         """Each code cell's source, and the text of its saved output."""
@@ -69,13 +70,17 @@ def mention_a_newer_version() -> None:
 
 def read_notebook(path: Path) -> Notebook:
     try:
+        saved = json.loads(path.read_bytes())
         cells = [
             cell | {"cell_type": cell["cell_type"], "source": "".join(cell["source"])}
-            for cell in json.loads(path.read_bytes())["cells"]
+            for cell in saved["cells"]
         ]
-    except (OSError, ValueError, KeyError, TypeError):
+        left_out = frozenset(
+            saved.get("metadata", {}).get("mha_course", {}).get("left_out", [])
+        )
+    except (OSError, ValueError, KeyError, TypeError, AttributeError):
         return Notebook(path.name, None)
-    return Notebook(path.name, cells)
+    return Notebook(path.name, cells, left_out)
 
 
 def _text_of(outputs: list[dict[str, Any]]) -> str:

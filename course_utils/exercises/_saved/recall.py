@@ -106,7 +106,12 @@ class SavedAnswers:
                 f"{file} is damaged, and cannot be read. JupyterLab may have an older copy in "
                 ".ipynb_checkpoints",
             )
-        found = [Saved("unattempted", f"no answer is saved in {file}")]
+        no_answer = (
+            "your route leaves it out of"
+            if name in notebook.left_out
+            else "no answer is saved in"
+        )
+        found = [Saved("unattempted", f"{no_answer} {file}")]
         endless: list[list] = []  # each is waited for only once
         for answer in self.versions(name, notebook):
             if answer is exercise.reference or _code_of(answer) in endless:

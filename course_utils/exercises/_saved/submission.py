@@ -20,6 +20,7 @@ from course_utils.exercises._source import functions_in
 from course_utils.exercises._trial import SECONDS
 
 _BORROWED = "calls the reference"
+_WORKED = "**This is the worked edition,**"  # from the banner that the build puts on it
 
 
 def rows_for(path: Path) -> Iterator[dict[str, str]]:
@@ -28,11 +29,15 @@ def rows_for(path: Path) -> Iterator[dict[str, str]]:
     if notebook.cells is None:
         yield {"status": "unreadable"}
         return
+    if any(_WORKED in cell["source"] for cell in notebook.cells):
+        yield {"status": "worked edition"}
+        return
     lessons = _lessons_in(notebook)
-    if not lessons:
-        yield {"status": "not a lesson"}
     names = [(lesson_of(name), name) for name in EXERCISES if lesson_of(name) in lessons]
     names += [(lesson, name) for lesson in lessons for name in NOT_FUNCTIONS.get(lesson, {})]
+    names = [(lesson, name) for lesson, name in names if name not in notebook.left_out]
+    if not names:
+        yield {"status": "no exercises" if lessons else "not a lesson"}
     rows = [{"lesson": f"{lesson:02}", "exercise": name} for lesson, name in names]
     yield from rows
 
