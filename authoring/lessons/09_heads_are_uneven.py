@@ -16,6 +16,7 @@ from course_utils.experiments import ablation_sweep
 from course_utils.models import load_model, standard_passage
 
 from collections.abc import Callable, Iterable
+from functools import cache
 
 import torch
 from torch import Tensor
@@ -353,12 +354,17 @@ show.curves({"head 0.10": dimmed}, title, x="the gate of head 0.10", y="perplexi
 
 
 # %% tags=["explorer", "varies"]
+@cache  # which remembers its result for each text
+def with_all_on(text: str) -> float:
+    return gpt2.perplexity(gpt2.encode(text))
+
+
 def next_token(text: str, replace_with: Callable, off: list) -> show.Picture:
     tokens = gpt2.encode(text)
     if len(tokens) < 2:
         raise ValueError("A perplexity needs at least two tokens. Type a few words.")
     logits = logits_without(off, tokens, replace_with)
-    now, usual = perplexity(logits, tokens), gpt2.perplexity(tokens)
+    now, usual = perplexity(logits, tokens), with_all_on(text)
     top = logits[-1].softmax(dim=-1).topk(5)
     return show.bars(
         [(gpt2.pieces(token[None])[0], share) for share, token in zip(*top)],

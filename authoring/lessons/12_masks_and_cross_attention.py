@@ -98,16 +98,36 @@ show.explore(five_masks, length=show.slider(1, 6, 4), pads=["right", "left"])
 # In the explorer above, move the pads to the left, and look at the top rows of "both". That happens in practice: texts that are about to be continued are padded on the left, so that they all end in the same place.
 
 # %% [markdown] tags=["predict"]
-# > **Predict.** A query may read no key at all. What are its weights if hidden scores are set to −∞? And if they are set to a very negative number, such as −10⁹?
+# > **Predict.** In "▫ ▫ It slept", the first pad may read no key at all. We hide scores with −∞, and then with a very negative number, −10⁹. After two blocks, is the row for "slept" still right: both times, once or never?
+
 
 # %%
-scores, nothing = torch.tensor([2.0, 0.0, 1.0, 3.0]), torch.zeros(4, dtype=torch.bool)
-print("with -inf:", scores.masked_fill(~nothing, -torch.inf).softmax(dim=-1))
-print("with -1e9:", scores.masked_fill(~nothing, -1e9).softmax(dim=-1))
+def two_blocks(tokens: Tensor, hidden_score: float) -> dict[str, Tensor]:
+    x, n = w_token[tokens][:, None], tokens.shape[1]
+    allowed = padding_mask(tokens, 0) & causal_mask(n, n)
+    patterns = []
+    for _ in range(2):
+        scores = attention_scores(x, x).masked_fill(~allowed, hidden_score)
+        patterns.append(scores.softmax(dim=-1))
+        x = x + patterns[-1] @ x
+    return {"first weights": patterns[0][0, 0, 0], "last row": x[0, 0, -1]}
+
+
+# %%
+with_no_pads = two_blocks(torch.tensor([[8, 9]]), -torch.inf)
+with_infinity = two_blocks(torch.tensor([[0, 0, 8, 9]]), -torch.inf)
+with_a_number = two_blocks(torch.tensor([[0, 0, 8, 9]]), -1e9)
+
+# %% tags=["result"]
+print("The first pad's weights, with -inf:", with_infinity["first weights"])
+print("The first pad's weights, with -1e9:", with_a_number["first weights"])
+claim('With −∞, "slept" ends up as NaN too.', with_infinity["last row"].isnan().all())
+unharmed = torch.allclose(with_a_number["last row"], with_no_pads["last row"], atol=1e-6)
+claim('With −10⁹, "slept" is as it is with no pads.', unharmed)
 
 # %% [markdown] tags=["explanation"]
-# With −∞ they are NaN, from 0 divided by 0. So that pad's output is NaN. In the next block, real tokens give the pad a weight of 0, but 0 × NaN is NaN, so they become NaN too.
-# With −10⁹ the scores are all equal, so the query silently takes an average of everything that it must not read.
+# Once. With −∞ the pad's weights are 0 divided by 0, which is **NaN**, "not a number". In the next block, real tokens give the pad a weight of 0, but 0 × NaN is NaN, so it spreads.
+# With −10⁹ the real tokens are safe. But the pad's scores are all equal, so it silently reads everything that it must not, the future included.
 
 # %% [markdown]
 # ### Exercise: masked attention

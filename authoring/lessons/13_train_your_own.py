@@ -105,10 +105,8 @@ theirs.in_proj_bias.data = torch.cat([proj.bias for proj in three]).detach()
 theirs.out_proj.load_state_dict(yours.o_proj.state_dict())
 
 x = torch.randn(2, 7, 12, requires_grad=True)
-output, (expected, weights) = (
-    yours(x, causal=True),
-    theirs(x, x, x, attn_mask=~causal_mask(7, 7)),
-)
+output = yours(x, causal=True)
+expected, weights = theirs(x, x, x, attn_mask=~causal_mask(7, 7))
 slopes = [torch.autograd.grad((result**2).sum(), x)[0] for result in (output, expected)]
 claim("The outputs are equal.", torch.allclose(output, expected, atol=1e-5))
 claim("So are the gradients.", torch.allclose(*slopes, atol=1e-5))

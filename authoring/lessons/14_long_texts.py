@@ -53,7 +53,7 @@ claim("At 131,072 tokens, 32 patterns take over 2 TB.", at_full_length > 2e12)
 # We would like to look at a few keys, sum up what they say, and throw their scores away. Try it with one query, four keys, and values that are single numbers.
 
 # %% [markdown] tags=["predict"]
-# > **Predict.** We blend the first two keys by a softmax of their own, and likewise the last two. Is the true blend the average of those two blends?
+# > **Predict.** We blend the first two keys by a softmax of their own, and likewise the last two. The true blend is a mix of those two blends. Is the second one's share about 10%, 50% or 90%?
 
 # %%
 scores, values = torch.tensor([1.0, 0.0, 3.0, 2.0]), torch.tensor([10.0, 20.0, 30.0, 40.0])
@@ -63,13 +63,14 @@ true_blend = scores.softmax(dim=0) @ values
 
 # %% tags=["result"]
 print(f"The halves give {blends[0]:.1f} and {blends[1]:.1f}. The truth is {true_blend:.1f}.")
-claim("Their average is far off.", abs(blends.mean() - true_blend), above=5)
+share = (true_blend - blends[0]) / (blends[1] - blends[0])
+claim("The second half's share is about 0.9.", share, above=0.85, below=0.95)
 
 # %% [markdown] tags=["explanation"]
-# No. The second half has the higher scores, so it deserves most of the weight. Its own softmax divided that fact away.
+# About 90%, since it has the higher scores. But its own softmax divided that fact away, so the two blends alone cannot tell you how to mix them.
 
 # %% [markdown]
-# Another way is to put off the division. For each half keep two sums: the `total` of exp(score), and the same sum `weighted` by the values. Sums can simply be added.
+# To work in pieces, put off the division. For each half keep two sums: the `total` of exp(score), and the same sum `weighted` by the values. Sums can simply be added.
 
 # %% tags=["slide"]
 totals = [scores[half].exp().sum() for half in halves]

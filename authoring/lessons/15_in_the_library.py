@@ -53,7 +53,7 @@ theirs = smol.model.layers[0].self_attn
 {name: tuple(weight.shape) for name, weight in theirs.named_parameters()}
 
 # %% [markdown]
-# SmolLM2 runs on Llama's code. The next cell shows that code, as it is installed on your machine. (It is the library's text, so saved copies of this lesson leave it out.)
+# SmolLM2 runs on Llama's code. The next cell shows that code, as it is installed on your machine. (It is the library's text, so the worked edition keeps no copy of it.)
 
 # %% tags=["varies", "unsaved"]
 llama = inspect.getmodule(theirs)
