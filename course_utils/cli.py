@@ -28,7 +28,11 @@ def _parser() -> argparse.ArgumentParser:
     start.add_argument(
         "--route", choices=["90m", "3h", "all"], help="only a workshop's sections"
     )
-    start.add_argument("--no-solutions", action="store_true", help="a handout, with hints only")
+    start.add_argument(
+        "--solutions",
+        action=argparse.BooleanOptionalAction,
+        help="without them, it is a handout with hints only",
+    )
     start.epilog = "Other options, such as --port 8899, go to JupyterLab."
     command("doctor", "check this installation, and say how to fix what is wrong")
     kit = command("kit", "gather models, texts and packages, for use with no network")
@@ -84,8 +88,8 @@ def _start(folder: Path | None, args: argparse.Namespace, for_jupyterlab: list[s
     from course_utils._workshop.starting import default_folder, launch, lay_out
 
     choices: dict[str, object] = {"route": args.route} if args.route else {}
-    if args.no_solutions:
-        choices["solutions"] = False
+    if args.solutions is not None:
+        choices["solutions"] = args.solutions
     arrivals = lay_out(folder := folder or default_folder(), **choices)
     return 0 if args.no_launch else launch(folder, for_jupyterlab, with_news=bool(arrivals))
 

@@ -78,6 +78,9 @@ def test_a_handout_has_hints_and_no_solutions_even_after_another_start(tmp_path)
         assert not re.search(r"<summary>Solution|\]\(solutions/", text)
     assert "d_head**0.5" not in "".join(c.source for c in tagged(books["01"], "exercise"))
 
+    assert tagged(laid_out(tmp_path, "--solutions")["01"], "solution")
+    assert len(list(tmp_path.glob("notebooks/solutions/*.ipynb"))) == len(LESSONS)
+
 
 def test_a_new_choice_takes_away_only_what_is_untouched(tmp_path, capsys):
     laid_out(tmp_path)
