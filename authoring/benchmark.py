@@ -1,6 +1,7 @@
 """The comparisons in docs/performance.md. Run: python -m authoring.benchmark [names]"""
 
 import argparse
+import contextlib
 import itertools
 import os
 import platform
@@ -19,6 +20,7 @@ import torch
 import transformers
 from torch.nn.functional import scaled_dot_product_attention
 
+from authoring.busy import one_core_taken, times_in_a_kernel
 from authoring.editions import LESSONS, ROOT, edition, tagged
 from authoring.explorers import redraw_times
 from authoring.marking import Answer, answers_in
@@ -204,6 +206,16 @@ def redraw() -> None:
     report("The median explorer", dict(zip(["in place", "a new figure"], medians)))
 
 
+def busy() -> None:
+    """What course_utils/_busy_cores.py gains on a busy machine, and costs on an idle one."""
+    ways = {"the course's spinning": {}, "the usual spinning": {"GOMP_SPINCOUNT": "300000"}}
+    for state in ("idle", "busy"):
+        with one_core_taken() if state == "busy" else contextlib.nullcontext():
+            times = [times_in_a_kernel(settings) for settings in ways.values()]
+        for job in times[0]:
+            report(f"{job}, {state}", {way: each[job] for way, each in zip(ways, times)})
+
+
 def _milliseconds(work: Callable) -> float:
     start = time.perf_counter()
     work()
@@ -213,7 +225,7 @@ def _milliseconds(work: Callable) -> float:
 def main() -> None:
     every = {
         each.__name__: each
-        for each in (decode, generation, sweep, tiles, reading, marking, homework, redraw)
+        for each in (decode, generation, sweep, tiles, reading, marking, homework, redraw, busy)
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help=f"default: {' '.join(every)}")

@@ -1,5 +1,7 @@
 """What learners really do to a notebook."""
 
+import os
+
 import nbformat
 import pytest
 import torch
@@ -67,6 +69,21 @@ def test_a_skipped_cell_gets_a_plain_message():
     assert "Run All Above" in said[5]
     assert "run the check below" in said[3]
     assert "Run All Above" not in said[4]
+
+
+@pytest.mark.parametrize(
+    ("theirs", "spins"),
+    [({}, "3000"), ({"GOMP_SPINCOUNT": "7"}, "7"), ({"OMP_WAIT_POLICY": "PASSIVE"}, "None")],
+)
+def test_a_notebook_spins_briefly_unless_its_owner_has_chosen(theirs, spins):
+    others = {k: v for k, v in os.environ.items() if not k.startswith(("GOMP_", "OMP_WAIT"))}
+    cell = new_code_cell(
+        "import course_utils, os, sys\n"
+        "print(os.environ.get('GOMP_SPINCOUNT'), 'torch' in sys.modules)"
+    )
+    client = NotebookClient(new_notebook(cells=[cell]), km=own_kernel())
+    client.execute(cleanup_kc=True, env=others | theirs)
+    assert cell.outputs[0].text.split() == [spins, "False"]  # torch reads it as it loads
 
 
 def test_interrupted_training_can_be_run_again():
