@@ -72,6 +72,11 @@ def test_a_false_claim_fails_the_tests_but_not_a_learner(monkeypatch, capsys, ev
     assert "Not this time" in capsys.readouterr().out
 
 
+def test_a_large_measurement_is_written_out(capsys):
+    claim("It is large.", 3490.2, above=1000)
+    assert "Measured 3,490;" in capsys.readouterr().out
+
+
 def test_a_number_without_bounds_is_not_evidence():
     with pytest.raises(ValueError, match="above="):
         claim("It works.", 0.2)

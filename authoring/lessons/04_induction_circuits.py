@@ -35,11 +35,12 @@ multi_head_attention = recall("multi_head_attention")
 # To set weights by hand, we need to know what every column means. So we divide each row of the residual stream into four
 # sections. `token` and `position` each hold a single 1, whose place is the message: a **one-hot** code. `previous` and `guess` start out empty,
 # for heads to write in.
-#
+
+# %% [markdown]
 # Each section gets a **selector**, a matrix of 0s and 1s that picks out its columns. Here is the idea,
 # for a row of four numbers with a section in the last two.
 
-# %%
+# %% tags=["slide"]
 selector = torch.tensor([[0.0, 0.0], [0.0, 0.0], [1.0, 0.0], [0.0, 1.0]])
 print("row @ selector reads the section:    ", torch.tensor([5.0, 6.0, 7.0, 8.0]) @ selector)
 print("pair @ selector.T writes to it alone:", torch.tensor([7.0, 8.0]) @ selector.T)
@@ -120,7 +121,7 @@ show.matrices(
 # ### Exercise: a previous-token head
 #
 # Return four matrices for a head in which each row reads the row before it, and copies that row's
-# token into its own `previous` section. Start from the four that we gave `add_head` above.
+# token into its own `previous` section. Start from the head that guessed A: `w_q=100 * token, w_k=token, w_v=token, w_o=guess.T`.
 
 # %% tags=["exercise", "not-3h"]
 from course_utils.core import previous_token_head

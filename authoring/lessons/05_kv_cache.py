@@ -75,7 +75,7 @@ unchanged = torch.allclose(full_pass(text[:8])[:7], full_pass(text[:7]), atol=1e
 claim("None of them changes.", unchanged)
 
 # %% [markdown] tags=["slide"]
-# That is the causal mask at work. An old row cannot read a new one, in any block, so everything about
+# Under the causal mask, an old row cannot read a new one, in any block. So everything about
 # it is final. Only the new row needs computing, and what it needs from the old rows is their **keys**
 # to match and their **values** to blend. We keep those, in the **KV cache**.
 #

@@ -86,9 +86,10 @@ from course_utils.core import rotary_attention
 # %% [markdown]
 # ## SmolLM2 on your code
 #
-# SmolLM2 is a small model of the same design as Llama. **The next cell downloads 269 MB**, the first time. Later the lesson loads GPT-2 too (548 MB), and it needs about 2.5 GB of memory.
-#
-# `model.using(f)` is the same model with `f` in charge of the attention and the cache, in every block.
+# **The next code cell downloads 269 MB**, the first time. Later the lesson loads GPT-2 too (548 MB), and it needs about 2.5 GB of memory.
+
+# %% [markdown]
+# SmolLM2 is a small model of the same design as Llama. `model.using(f)` is the same model with `f` in charge of the attention and the cache, in every block.
 
 # %% tags=["slide"]
 smol = load_model("smollm2").using(

@@ -165,7 +165,7 @@ claim("The weights look fine.", (weights == 0).all())
 claim("But one step of training would fill the model with NaN.", gradient.isnan().all())
 
 # %% [markdown] tags=["predict"]
-# > **Predict.** A model adds an embedding of each position to its rows. We pad a text on the left, and mask the pads correctly. Does it pass the test of a padding mask?
+# > **Predict.** A model adds an embedding of each position to its rows. We pad a text on the left, and mask the pads correctly. Is its output the same as with no pads?
 
 # %%
 w_position = torch.randn(7, 8) / 2

@@ -249,17 +249,20 @@ def held_out_loss(model: Writer) -> float:
 
 
 # %% [markdown]
-# The next cell defines the picture that you will watch during training.
+# The next cell defines the picture that you will watch during training, and tries a model that has had none.
 
 
-# %% tags=["result"]
+# %% tags=["result", "varies"]
 def progress_picture(so_far: tuple[Writer, list[float]]) -> show.Picture:
     model, losses = so_far
     smooth = {n: sum(losses[n - 10 : n]) / 10 for n in range(10, len(losses) + 1, 10)}
-    title = f"At step {len(losses)} it writes: {sample(model, 48)}"
+    title = f"At step {len(losses)} it writes: {sample(model, 40)}"
     line = {"loss": smooth or {1: losses[0]}}
     return show.curves(line, title, x="training step", y="loss", y_range=(0, 4.8))
 
+
+torch.manual_seed(SEED)
+print("Untrained, it writes:", sample(Writer(n_heads=4), 40))
 
 # %% [markdown]
 # Here is the training loop. **AdamW** is the usual optimiser, and the **schedule** raises the size of its steps at first, and then lowers it.

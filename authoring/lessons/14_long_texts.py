@@ -221,7 +221,7 @@ results["the first 4 and last 60"] = perplexities(60, n_sinks=4)
 display(show.table(results, "each token reads"))
 for name in ["gpt2", "smollm2"]:
     mended = results["the last 64"][name] / results["the first 1 and last 63"][name]
-    claim(f"One sink cuts {name}'s perplexity to under a third.", mended, above=3)
+    claim(f"One sink divides {name}'s perplexity by more than 3.", mended, above=3)
 
 # %% [markdown] tags=["explanation"]
 # GPT-2 falls from thousands to tens, though not all the way back. A head's weights must add up to 1, so a head with nothing to fetch parks them on the first token, the **attention sink** of

@@ -61,7 +61,7 @@ parts = [llama.LlamaAttention, llama.eager_attention_forward]
 Code("\n\n".join(map(inspect.getsource, parts)), language="python")
 
 # %% [markdown] tags=["slide"]
-# Find each of these in it. Notice that keys are cached after they are rotated, so each is turned once, and before they are repeated, so the cache holds 3 heads and not 9.
+# Find each of these in `LlamaAttention`. Notice that keys are cached after they are rotated, so each is turned once, and before they are repeated, so the cache holds 3 heads and not 9.
 #
 # | In this course | In the library | In the paper |
 # |:--|:--|:--|
@@ -74,7 +74,8 @@ Code("\n\n".join(map(inspect.getsource, parts)), language="python")
 # | `extend_cache` | the cache's `update` | |
 # | `allowed` | `attention_mask`, which is added | the mask |
 # | the pattern | `attn_weights` | softmax(QKᵀ / √d_k) |
-#
+
+# %% [markdown]
 # Your `MultiHeadAttention` already uses the names `q_proj` to `o_proj`, so it can load these weights as they are. The library's layer wants its mask
 # as numbers to add: `torch.where` puts 0 where a key is allowed, and the most negative float elsewhere.
 
@@ -147,7 +148,7 @@ claim("With q_proj's and k_proj's rows reordered, it does.", matches(converted, 
 # %% [markdown]
 # ### Exercise: a cache's size, from a config
 #
-# A model's sizes are in its `config.json`. Use the table above, and work out what each optional entry must be when it is left out.
+# A model's sizes are in its `config.json`. Match its names to ours, and work out what each optional entry must be when it is left out.
 
 # %% tags=["exercise"]
 from course_utils.core import config_cache_bytes
@@ -229,7 +230,7 @@ transformers.AttentionInterface.register("mine", plug)
 transformers.AttentionMaskInterface.register("mine", transformers.masking_utils.eager_mask)
 use(smol, "mine")
 claim("A decoder: equal to eager.", torch.allclose(smol(tokens).logits, eager, atol=1e-3))
-print(smol_tokenizer.decode(smol.generate(tokens, max_new_tokens=6, do_sample=False)[0]))
+print(smol_tokenizer.decode(smol.generate(tokens, max_new_tokens=3, do_sample=False)[0]))
 
 # %% [markdown]
 # ## An encoder

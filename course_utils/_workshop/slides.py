@@ -8,7 +8,7 @@ from typing import Any
 from course_utils._workshop.handouts import ROUTES, tags_of
 from course_utils._workshop.rendering import markdown, output, python
 
-_BY_THEMSELVES = {"title", "diagram", "quiz", "takeaways", "slide"}
+_BY_THEMSELVES = {"diagram", "quiz", "takeaways", "slide"}
 _MOST_LINES = 12  # of an experiment, beside its prediction
 _COLUMNS = 60  # of code that fit across a slide, at the size of its prose
 _DOCSTRING = r'(?s) *""".*?"""\n+'
@@ -50,12 +50,12 @@ def _slides(cells: list[Any]) -> Iterator[tuple[str, str]]:
     part, question, prompt = "", "", ""
     for before, cell, following in zip([*cells[:1], *cells], cells, cells[1:]):
         tags, is_code = tags_of(cell), cell.cell_type == "code"
-        if "title" in tags:
-            part = "Arrow keys move"
-        for heading in [] if is_code else re.findall(r"(?m)^## (.+)", cell.source):
+        for heading in [] if is_code else re.findall(r"(?m)^##? (.+)", cell.source):
             part = heading.replace("*", "").replace("`", "")
 
-        if "predict" in tags:
+        if "title" in tags:
+            yield "Arrow keys move", markdown(cell.source)
+        elif "predict" in tags:
             question = markdown(cell.source)
             yield part, question + _experiment(following)
         elif "explanation" in tags:

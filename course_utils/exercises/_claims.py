@@ -25,7 +25,8 @@ def claim(
         held = (above is None or measured > above) and (below is None or measured < below)
         bounds = {"above": above, "below": below}
         wanted = " and ".join(f"{side} {at:g}" for side, at in bounds.items() if at is not None)
-        detail = f" (Measured {measured:.3g}; the claim needs {wanted}.)"
+        shown = f"{measured:,.0f}" if abs(measured) >= 100 else f"{measured:.3g}"
+        detail = f" (Measured {shown}; the claim needs {wanted}.)"
 
     if held:
         record = {"statement": statement, "measured": measured, "above": above, "below": below}
