@@ -1,5 +1,6 @@
 """Slides, from a worked lesson's tagged cells and from its figures and tables."""
 
+import ast
 import html
 import re
 from collections.abc import Iterator
@@ -81,16 +82,18 @@ def _slides(cells: list[Any]) -> Iterator[tuple[str, str]]:
 
 
 def _code(source: str) -> str:
-    """As large as its longest line allows, with a method's parameters on one line."""
-    source = re.sub(r"(?s)\(\n +self,.*?\n    \)", _without_types, source)
+    """As large as its longest line allows, with each function's parameters on one line."""
+    source = re.sub(r"(?s)(def \w+)(\(\n.*?\n *\))(?= ->)", _without_types, source)
     size = min(0.85, _COLUMNS / max(map(len, source.splitlines())))
     return f'<div class="code" style="font-size:{size:.2f}em">{python(source)}</div>'
 
 
-def _without_types(parameters: re.Match) -> str:
-    lines = parameters[0].splitlines()[1:-1]
-    plain = (re.sub(r": [^=]*(= )?", lambda m: "=" * bool(m[1]), n.strip(" ,")) for n in lines)
-    return f"({', '.join(plain)})"
+def _without_types(heading: re.Match) -> str:
+    function: Any = ast.parse(f"{heading[0]}: pass").body[0]
+    for parameter in ast.walk(function.args):
+        if isinstance(parameter, ast.arg):
+            parameter.annotation = None
+    return f"{heading[1]}({ast.unparse(function.args)})"
 
 
 def _printed(cell: Any) -> str:
