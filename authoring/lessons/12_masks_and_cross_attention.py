@@ -336,7 +336,7 @@ claim("The causal encoder does worse.", best - causal_mark, above=0.1)
 # No. A digit's place in the answer depends on how many digits come *after* it, and under the causal mask its row cannot find that out. When a text is all there from the start, an encoder can read it both ways.
 
 # %% [markdown]
-# A cross pattern has one text down its side and another along its foot. Type 4 to 10 digits, and press Enter.
+# A cross pattern has one text down its side and another along its foot. Type 4 to 10 digits, and press Enter. Where a row reads the wrong digit, see whether the other head makes up for it.
 
 
 # %% tags=["explorer", "varies"]
