@@ -54,7 +54,7 @@ def test_the_lesson_has_all_its_parts(lesson):
     assert names == [n for n in EXERCISES if lesson_of(n) == int(lesson.name[:2])]
     assert NOTEBOOKS[int(lesson.name[:2])] == lesson.stem
     assert 2 <= len(names) <= 4
-    assert 2 <= source.count('tags=["quiz"]') <= (8 if "capstone" in lesson.name else 3)
+    assert 2 <= source.count('tags=["quiz"') <= (8 if "capstone" in lesson.name else 3)
     for part in [
         "minutes)",
         "**Predict",

@@ -49,7 +49,7 @@ def test_cached_chunks_equal_the_full_pass(model):
 
 
 def test_the_perplexities_that_the_lessons_quote(name, model, oracle):
-    on_wikitext, on_own = {"gpt2": (26.96, 22.55), "smollm2": (14.61, 16.86)}[name]
+    on_wikitext, on_own = {"gpt2": (26.958, 22.546), "smollm2": (14.612, 16.865)}[name]
     text, is_wikitext = standard_passage()
     passages = {_texts.own_passage(): on_own, text: on_wikitext if is_wikitext else on_own}
     for passage, quoted in passages.items():

@@ -47,7 +47,7 @@ def test_the_slides_are_the_lessons_own_and_move_by_key(page, pages):
         expect(slides.filter(has=page.get_by_text(re.compile(re.escape(words))))).to_have_count(
             count
         )
-    expect(slides.filter(has=page.locator("details"))).to_have_count(source.count('["quiz"]'))
+    expect(slides.filter(has=page.locator("details"))).to_have_count(source.count('["quiz"'))
     expect(page.get_by_alt_text("Same width, same parameters")).to_have_count(1)
 
 
