@@ -14,6 +14,7 @@ from typing import Any
 import jupytext
 from nbformat import NotebookNode
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
+from PIL import Image
 
 from course_tools.exercises.mistakes import plain_source
 from course_tools.workshop.cell_ids import name_of_cell
@@ -25,7 +26,8 @@ LESSONS = sorted((ROOT / "authoring" / "lessons").glob("[0-9][0-9]_*.py"))
 _BUILT_INTO_OTHER_CELLS = {"hints", "listing", *ROUTES, *(f"not-{route}" for route in ROUTES)}
 _KEPT = {
     *("title", "predict", "result", "explorer", "explanation", "exercise", "answer", "slide"),
-    *("diagram", "quiz", "takeaways", "seed", "readme-figure", "unsaved"),
+    *("diagram", "quiz", "takeaways", "seed", "readme-figure", "unsaved", "progress"),
+    "contents",
 }
 _COLLAPSED = {"jupyter": {"source_hidden": True}, "cellView": "form"}  # JupyterLab, and Colab
 _FIRST_LINES = {  # all that a collapsed cell shows
@@ -41,9 +43,9 @@ from importlib.util import find_spec
 if find_spec("course_utils") is None:
     raise ModuleNotFoundError(
         "The course's helper is not installed. On your own machine, start with `python "
-        "start.py`. "
-        "Elsewhere, upload the course's wheel (see docs/elsewhere.md), and run this in a "
-        "cell:\\n%pip install mha_course-*.whl"
+        "start.py`. For any other, see docs/elsewhere.md. On Colab, upload the course's "
+        "wheel, and run this in a cell:\\n"
+        "%pip install --no-deps --no-index --find-links . mha-course"
     )"""
 VARIES = "nbval-ignore-output"
 _METADATA = {
@@ -71,7 +73,7 @@ def edition(lesson: Path, worked: bool) -> NotebookNode:
     if number == 0:  # which has imported it already, to open with the whole course
         report = "report(0)"
     opening, *rest = _cells(_read(lesson).cells, worked)
-    cells = [opening, *([_banner(lesson)] if worked else []), *rest]
+    cells = [opening, _banner(lesson) if worked else _warning_about_folds(), *rest]
     first_code = next(i for i, cell in enumerate(cells) if cell.cell_type == "code")
     is_installed = new_code_cell(_IS_INSTALLED, metadata={"tags": ["installed"]} | _COLLAPSED)
     ending = [
@@ -79,6 +81,8 @@ def edition(lesson: Path, worked: bool) -> NotebookNode:
         new_code_cell(report),
         new_markdown_cell(_links(lesson, worked), metadata={"tags": ["links"]}),
     ]
+    for cell in ending[:-1]:
+        _add_tags(cell, ["progress"])
     routes = [route for route in ROUTES if tagged(cells, route)]
     for cell in [
         opening,
@@ -140,14 +144,18 @@ def _built(
         if "exercise" in tags:
             name = _exercise_name(text)
             answer = solution(name)
-            made = [new_code_cell(answer if worked else stub(name), metadata=metadata)]
+            task = stub(name)
+            made = [exercise := new_code_cell(answer if worked else task, metadata=metadata)]
         elif "answer" in tags:
             answer = text
-            blanked = re.sub(r'(?m)^(    "\w+"): .+,$', r"\1: None,", text)
-            made = [new_code_cell(answer if worked else blanked, metadata=metadata)]
+            task = re.sub(r'(?m)^(    "\w+"): .+,$', r"\1: None,", text)
+            made = [exercise := new_code_cell(answer if worked else task, metadata=metadata)]
         elif answer:
             made = [new_code_cell(f"{name} = check({name})")] if name else []
             made += [] if worked else _help(answer, text)
+            if worked:  # for the web book and the slides
+                exercise.metadata.task = re.sub(r"raise NotImplementedError.*", "...", task)
+                exercise.metadata.hints = _items(text)[1:]
             name = answer = None
         else:
             made = _other_cells(cell, metadata, worked)
@@ -172,10 +180,22 @@ def _other_cells(cell: NotebookNode, metadata: dict, worked: bool) -> list[Noteb
 
 
 def _embedded(diagram: str) -> str:
-    """The picture itself, so that a lesson which is uploaded alone still has it."""
+    """Give the picture itself, so that a lesson which is uploaded alone still has it.
+
+    It is a PNG in the text, since Colab shows neither an SVG there nor an attachment.
+    """
     description, path = diagram.removeprefix("![").removesuffix(")").split("](../")
-    svg = base64.b64encode((ROOT / path).read_text("utf-8").encode()).decode()
-    return f'<img alt="{html.escape(description)}" src="data:image/svg+xml;base64,{svg}">'
+    png = (ROOT / path).with_suffix(".png")
+    with Image.open(png) as image:
+        if image.info.get("svg") != fingerprint(ROOT / path):
+            raise ValueError(f"{png} is stale. Run: python -m authoring.pictures diagrams")
+        width = image.width // 2
+    source = f"data:image/png;base64,{base64.b64encode(png.read_bytes()).decode()}"
+    return f'<img alt="{html.escape(description)}" width="{width}" src="{source}">'
+
+
+def fingerprint(svg: Path) -> str:
+    return name_of_cell(svg.read_text("utf-8"))
 
 
 def _banner(lesson: Path) -> NotebookNode:
@@ -185,6 +205,19 @@ def _banner(lesson: Path) -> NotebookNode:
         f"do the lesson yourself, open the [learner edition](../{lesson.stem}.ipynb).\n\n</div>"
     )
     return new_markdown_cell(text, metadata={"tags": ["banner"]})
+
+
+def _warning_about_folds() -> NotebookNode:
+    """JupyterLab hides this class, so only a front end that may not fold shows the warning."""
+    text = (
+        '<div class="lm-mod-hidden">\n\n'
+        "> **In VS Code or on GitHub, the answers to the predictions are in plain sight.** "
+        "They are in the cells that start with `# Run this cell to`, which only JupyterLab and "
+        "Colab fold. For VS Code, run `python start.py --no-launch --no-folding`, and open the "
+        "lessons in `my-course/notebooks`. To read without running, use the web book "
+        "(`python start.py export FOLDER`).\n\n</div>"
+    )
+    return new_markdown_cell(text, metadata={"tags": ["banner", "needs-folding"]})
 
 
 def _drawing_cell(text: str, metadata: dict, worked: bool) -> NotebookNode:

@@ -156,7 +156,7 @@ def test_a_quiz_folds_its_marks_and_needs_one_right_answer():
 def test_a_lesson_by_itself_says_how_to_install_the_course(monkeypatch):
     first = next(c for c in edition(LESSONS[1], worked=False).cells if c.cell_type == "code")
     monkeypatch.setattr("importlib.util.find_spec", lambda name: None)
-    with pytest.raises(ModuleNotFoundError, match="\n%pip install mha_course"):
+    with pytest.raises(ModuleNotFoundError, match="\n%pip install --no-deps"):
         exec(first.source, {})
 
 

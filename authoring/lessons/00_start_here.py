@@ -8,7 +8,8 @@
 # Then GPT-2 writes text through your code. You need Python and matrix multiplication, and nothing about transformers.
 #
 # *After this lesson (about 20 minutes) you can work an exercise, and say what a tensor's shape means.*
-#
+
+# %% [markdown] tags=["contents"]
 # | Lesson | The question |
 # |:--|:--|
 # | [01 One head](01_one_head.ipynb) | How does a word find the word it needs? |
@@ -38,13 +39,14 @@
 # - **For work and interviews:** 00 to 03, 05 to 07, 10, and 12 to 15. The last four are Part III.
 #
 # Lessons 16 to 19 are Part IV, under the hood. They are electives, and each says which lessons it needs.
-#
+
+# %% [markdown]
 # Keep the [glossary](../docs/glossary.md) and the [sheet of shapes](../docs/shapes.md) to hand.
 
 # %% [markdown] tags=["90m", "3h"]
 # ## Check your set-up
 #
-# Click the cell below and press **Shift+Enter**. That runs it and moves on to the next.
+# <span class="in-jupyter">Click the cell below and press **Shift+Enter**. That runs it and moves on to the next.</span>
 
 # %%
 from course_utils.exercises import check, claim, report
@@ -59,13 +61,13 @@ from torch import Tensor
 claim("PyTorch can multiply matrices.", (torch.ones(2, 3) @ torch.ones(3, 2) == 3).all())
 
 # %% [markdown]
-# A green line means that you are ready. Whenever a lesson says that an experiment shows something, `claim` tests that
-# against your own run. So change whatever you like: if a claim stops holding, it will say so.
+# <span class="in-jupyter">A green line means that you are ready.</span> Whenever a lesson says that an experiment shows something, `claim` tests that
+# against the run itself. So in the notebook you can change whatever you like: if a claim stops holding, it will say so.
 
-# %% [markdown] tags=["not-90m", "not-3h"]
+# %% [markdown] tags=["progress", "not-90m", "not-3h"]
 # If you have been here before, the next cell links to where you left off.
 
-# %% tags=["varies", "not-90m", "not-3h"]
+# %% tags=["progress", "varies", "not-90m", "not-3h"]
 report()
 
 # %% [markdown] tags=["90m", "3h"]
@@ -92,8 +94,8 @@ vector * vector, vector.sum()
 # The **dot product** of two vectors multiplies them entry by entry, and adds up the results. For
 # `[1, 2]` and `[3, 4]` it is 1×3 + 2×4 = 11.
 #
-# Get it wrong first, on purpose. Replace the `raise` line with `return a * b`, then run that cell
-# and the `check` cell under it. Read what it says, and then put it right.
+# <span class="in-jupyter">Get it wrong first, on purpose. Replace the `raise` line with `return a * b`, then run that cell
+# and the `check` cell under it. Read what it says, and then put it right.</span>
 
 # %% tags=["exercise"]
 from course_utils.core import dot
@@ -103,11 +105,11 @@ from course_utils.core import dot
 # - Put the products in parentheses, and call `.sum()` on them.
 
 # %% [markdown]
-# When your answer is right, the rest of the lesson runs on it. Until then ours, the *reference*, stands in,
-# so you are never stuck. Later lessons fetch your answers, so save (**Ctrl+S**, or **⌘S**) before you move on.
+# In the notebook, once your answer is right, the rest of the lesson runs on it. Until then ours, the *reference*, stands in,
+# so you are never stuck. <span class="in-jupyter">Later lessons fetch your answers, so save (**Ctrl+S**, or **⌘S**) before you move on.</span>
 #
-# At each **Predict**, commit to a guess, and then go on with **Shift+Enter**. A cell that would give the result away is
-# collapsed, and runs like any other. Click it afterwards to read its code.
+# At each **Predict**, commit to a guess before you go on. <span class="in-jupyter">A cell that would give the result away is
+# collapsed, and runs with **Shift+Enter** like any other. Click it afterwards to read its code.</span>
 
 # %% [markdown] tags=["90m", "3h"]
 # ## Tokens

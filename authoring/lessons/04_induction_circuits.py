@@ -179,7 +179,7 @@ claim(
 # About a fifth. The `previous` section is still empty when the induction head reads it, so every key is zero and the head averages all five tokens.
 
 # %% [markdown]
-# Nothing in these matrices mentions A or B, so they work on any words. Type some, and press Enter. Try `red fox red hen red`, in which two words have an equal claim.
+# Nothing in these matrices mentions A or B, so they work on any words. <span class="in-jupyter">Type some, and press Enter.</span> Try `red fox red hen red`, in which two words have an equal claim.
 
 
 # %% tags=["explorer"]

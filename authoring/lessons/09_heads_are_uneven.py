@@ -290,7 +290,7 @@ claim("On held-out text, they cost over 25% with either replacement.", gentler, 
 # %% [markdown]
 # ## Your turn
 #
-# Click heads to switch them off, and type a text of your own. Your functions do the ablating. The five induction heads are off to begin with, and
+# Choose which heads to switch off, and a text. <span class="in-jupyter">Click a head to switch it, and type any text. Your functions do the ablating.</span> The five induction heads are off to begin with, and
 # GPT-2 still guesses "ka", because lesson 08's map has many weaker ones. Switch off 5.0, 8.1, 9.6, 9.9, 10.1 and 10.7 as well, and watch that guess weaken. Then switch off head 0.10 alone, and try both replacements.
 
 

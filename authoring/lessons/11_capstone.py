@@ -94,7 +94,7 @@ claim("The healthy layer passes both tests, and so do four faulty ones.", is_fiv
 # Four. A layer can be causal, and agree with itself, and still be wrong. (A number such as 2e-07 is only rounding.)
 
 # %% [markdown]
-# This viewer puts a layer beside the healthy one. Add cells, and try experiments of your own too.
+# This viewer puts a layer beside the healthy one. <span class="in-jupyter">Add cells, and try experiments of your own too.</span>
 
 
 # %% tags=["explorer", "varies"]

@@ -349,7 +349,7 @@ claim("With a causal mask, the encoder does worse.", best - when_causal, above=0
 # No. A digit's place in the answer depends on how many digits come *after* it, and under the causal mask its vector cannot find that out. When a text is all there from the start, an encoder can read it both ways.
 
 # %% [markdown]
-# In this cross pattern, each row is a place in the answer, labelled with the digit that is written there, and each column is a digit of the input. Type 4 to 10 digits, and press Enter. Where a row reads the wrong digit, see whether the other head makes up for it.
+# In this cross pattern, each row is a place in the answer, labelled with the digit that is written there, and each column is a digit of the input. <span class="in-jupyter">Type 4 to 10 digits, and press Enter.</span> Where a row reads the wrong digit, see whether the other head makes up for it.
 
 
 # %% tags=["explorer", "varies"]

@@ -37,8 +37,11 @@ def _parser() -> argparse.ArgumentParser:
     kit.add_argument("folder", type=Path)
     kit.add_argument("--platform", nargs="+", choices=PLATFORMS, help="default: this one")
     kit.add_argument("--python", nargs="+", metavar="3.X", help="default: this version")
-    export = command("export", "write the worked edition and slides as offline web pages")
+    export = command("export", "write the course as a web book with slides, to read offline")
     export.add_argument("folder", type=Path)
+    export.add_argument(
+        "--live", action="store_true", help="run the lessons, so explorers move"
+    )
     mark = command("mark", "mark a folder of notebooks, which runs the code in them")
     mark.add_argument("folder", type=Path)
     mark.add_argument("--csv", type=Path, required=True, metavar="FILE", help="for the marks")
@@ -78,7 +81,7 @@ def _run(args: argparse.Namespace, for_jupyterlab: list[str]) -> int:
     else:
         from course_tools.workshop.export import export
 
-        export(folder)
+        export(folder, live=args.live)
     return 0
 
 

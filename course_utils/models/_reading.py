@@ -28,6 +28,8 @@ def read_text(path: str | os.PathLike, encoding: str | None = None) -> str:
     raw = _bytes_of(file)
     _refuse_documents(file, raw)
 
+    if not hasattr(chardet, "EncodingEra"):  # Colab's chardet 5, which misreads even UTF-8
+        encoding = encoding or "utf-8"
     # By default chardet reads only the start, and also weighs DOS and Mac code pages, which
     # short texts in Windows-1252 are taken for.
     encoding = (

@@ -68,7 +68,7 @@ def test_a_quiz_marks_itself_with_no_cell_run(lab):
 
 def test_a_diagram_loads_and_has_alt_text(lab):
     lab.open("notebooks/01_one_head.ipynb")
-    image = lab.cell("data:image/svg").locator("img[alt]:not([alt=''])")
+    image = lab.cell("data:image/png").locator("img[alt]:not([alt=''])")
     expect(image).not_to_have_js_property("naturalWidth", 0)
 
 

@@ -1,0 +1,1 @@
+"""The web book and its slides, which `mha-course export` writes."""

@@ -1,0 +1,55 @@
+"""The course's terms, from the glossary, and its functions, from their docstrings."""
+
+import ast
+import functools
+import re
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from course_tools.workshop.material import MATERIAL, PACKAGES
+
+GLOSSARY_ROW = r"(?m)^\| ([^|]+) \| ([^|]+) \| (\d\d(?:, \d\d)*) \|$"
+
+
+class Entry(NamedTuple):
+    pattern: str  # a regular expression for any use of it
+    definition: str  # in Markdown
+    lesson: str = ""  # that introduces it
+
+
+def names_of(term: str) -> list[str]:
+    return re.split(r", | \(", term.rstrip(")"))  # as in "Rotary positions (RoPE)"
+
+
+def pattern_for(term: str) -> str:
+    either = "|".join(re.escape(name.removesuffix("s")) for name in names_of(term))
+    either = {"Write": "(?<=[ase] )(?<!we )write"}.get(
+        term, either
+    )  # "its write", not the verb
+    return rf"(?i:\b(?:{either})(?:s|es|d|ed)?\b)"
+
+
+def terms() -> list[Entry]:
+    rows = re.findall(GLOSSARY_ROW, (MATERIAL / "docs/glossary.md").read_text("utf-8"))
+    return [
+        Entry(pattern_for(term), f"**{term}.** {meaning.rstrip('.')}.", lessons[:2])
+        for term, meaning, lessons in rows
+    ]
+
+
+def functions_in(sources: Iterable[str]) -> dict[str, Entry]:
+    found = {}
+    for node in (node for source in sources for node in ast.parse(source).body):
+        if isinstance(node, ast.FunctionDef | ast.ClassDef) and node.name[0] != "_":
+            summary = " ".join((ast.get_docstring(node) or "").split("\n\n")[0].split())
+            names = node.args.args if isinstance(node, ast.FunctionDef) else []
+            call = f"({', '.join(each.arg for each in names)})" if names else ""
+            use = rf"(?<![\w.]){node.name}\(|`{node.name}`"
+            found[node.name] = Entry(use, f"`{node.name}{call}`: {summary}")
+    return found
+
+
+@functools.cache
+def helpers_functions() -> dict[str, Entry]:
+    packages = (PACKAGES[0] / name for name in ("experiments", "models", "core"))
+    return functions_in(p.read_text("utf-8") for each in packages for p in each.glob("_*.py"))
