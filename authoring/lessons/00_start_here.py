@@ -65,16 +65,19 @@ claim("PyTorch can multiply matrices.", (torch.ones(2, 3) @ torch.ones(3, 2) == 
 # against the run itself. So in the notebook you can change whatever you like: if a claim stops holding, it will say so.
 
 # %% [markdown] tags=["progress", "not-90m", "not-3h"]
-# If you have been here before, the next cell links to where you left off.
+# If you have been here before, the notebook's next cell links to where you left off.
 
 # %% tags=["progress", "varies", "not-90m", "not-3h"]
 report()
 
 # %% [markdown] tags=["90m", "3h"]
 # ## How exercises work
-#
+
+# %% [markdown] tags=["slide"]
 # PyTorch keeps numbers in a **tensor**: a list of them (a **vector**), a table (a **matrix**), or a stack of matrices. A vector has one **axis** and a matrix has two.
 # A vector of 3 numbers is said to have 3 **dimensions**, or to be 3 wide. (PyTorch's `dim=` means an axis.)
+
+# %% [markdown]
 # If you know NumPy, a tensor is an array. `@`, indexing, `.shape` and `.reshape` are the same, and these differ:
 #
 # | NumPy | PyTorch |
@@ -111,7 +114,7 @@ from course_utils.core import dot
 # At each **Predict**, commit to a guess before you go on. <span class="in-jupyter">A cell that would give the result away is
 # collapsed, and runs with **Shift+Enter** like any other. Click it afterwards to read its code.</span>
 
-# %% [markdown] tags=["90m", "3h"]
+# %% [markdown] tags=["90m", "3h", "slide"]
 # ## Tokens
 #
 # A **language model** reads some text and guesses what comes next. It reads in **tokens**, which are words or parts of words from a fixed list
@@ -123,7 +126,7 @@ from course_utils.core import dot
 # %% [markdown] tags=["explanation", "not-90m", "not-3h"]
 # Eight: `The` `·fam` `ished` `·o` `cel` `ot` `·p` `ounced`, where the dot marks a space. A common word is one token, and a rare word is several.
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # The model keeps a vector for each token, called its **embedding**. So a **sequence** of tokens becomes a matrix, `x`, with one row for each token. A token's place in
 # the sequence is its **position**, counted from 0. The vectors have `d_model` dimensions, which is 768 in GPT-2. Ours have 3, and are made up.
 
@@ -133,7 +136,7 @@ tokens, features = ["the", "cat", "waited"], ["alive", "furry", "action"]
 x = torch.tensor([embeddings[token] for token in tokens])
 show.matrices(x, "Each row is one token's vector", rows=tokens, columns=features)
 
-# %% [markdown] tags=["90m", "3h"]
+# %% [markdown] tags=["90m", "3h", "slide"]
 # ## The whole transformer
 #
 # A **transformer**, such as GPT-2, passes that matrix through a stack of **blocks**, which papers also call **layers**. In each, attention moves information between tokens, and then a small network, the **MLP**, works on each token alone.
@@ -141,7 +144,7 @@ show.matrices(x, "Each row is one token's vector", rows=tokens, columns=features
 # %% [markdown] tags=["diagram"]
 # ![A whole transformer. Tokens become vectors. In each block, attention and then an MLP read the vectors and add to them. The last vector gives a score for every possible next token.](../images/transformer.svg)
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # A block does not replace a token's vector. It *adds* to it, and what it adds is its **write**. The running total is the **residual stream**. At the
 # end, each vector is turned into a score for every token that might come next. Those scores are the **logits**.
 #
@@ -153,10 +156,10 @@ write[2] = 0.5 * x[1]
 tables = {"x": x, "the write": write, "x + write": x + write}
 show.matrices(tables, "A block adds, and what was there stays", rows=tokens, columns=features)
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # Here we chose by hand which token to copy from. **Attention** makes that choice, with dot products and a softmax.
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # ## A dot product measures agreement
 #
 # A vector with two dimensions can be drawn as an arrow. The dot product, written $a \cdot b$, is greater the more nearly the arrows point the same way, and doubles if either arrow's length does. Turn `b`, and find where the dot product is largest, zero and negative.
@@ -200,12 +203,12 @@ large = torch.tensor([202.0, 201.0, 200.0])
 large.exp() / large.exp().sum()
 
 # %% [markdown] tags=["explanation", "not-90m", "not-3h"]
-# `nan`, "not a number". `exp(200)` is too big for 32-bit numbers, so it becomes infinity, and infinity over infinity has no value.
+# `nan`, "not a number". `exp(200)` is too big for 32-bit numbers, so it becomes infinity, and infinity over infinity is undefined.
 
 # %% [markdown] tags=["not-90m", "not-3h"]
 # In a matrix, the entries of one row lie along the last axis, `dim=-1`. So `t.sum(dim=-1, keepdim=True)` gives each row's total, as a column. If you divide the matrix by that column, PyTorch repeats the column until the shapes fit.
 
-# %% [markdown] tags=["not-90m"]
+# %% [markdown] tags=["not-90m", "slide"]
 # Repeating a tensor along an axis of length 1, so that it fits another, is called **broadcasting**.
 
 # %% [markdown]
@@ -245,9 +248,9 @@ print("each vector projected: ", (batch @ w).shape)
 print("each vector with each: ", (batch @ batch.transpose(-2, -1)).shape)
 print("a new axis in front:   ", batch[None].shape)
 
-# %% [markdown]
-# The first is a **projection**, or linear layer, which multiplies each token's vector by the same matrix. The numbers in `w` are **parameters**, which a model learns.
-# The second is the dot product of every token's vector with every other's.
+# %% [markdown] tags=["slide"]
+# `batch @ w` is a **projection**, or linear layer, which multiplies each token's vector by the same matrix. The numbers in `w` are **parameters**, which a model learns.
+# The second product is the dot product of every token's vector with every other's.
 
 # %% [markdown] tags=["predict", "not-90m", "not-3h"]
 # > **Predict.** `None` in an index adds an axis of length 1, so `vector[:, None]` is a column, of shape `(3, 1)`. You add it to `vector`, of shape `(3,)`. Do you get three numbers, an error, or something else?

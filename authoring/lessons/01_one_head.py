@@ -36,7 +36,7 @@ SEED = 0
 # what is inside the book.
 #
 # Our keys say whether a token is a noun and whether it is an adjective, with 1 for yes and −1 for no.
-# Our values say how furry it is and how much it wants food. The query of "waited" is looking for a noun.
+# Our values say how furry it is and how much it wants food. The query of "waited", (1, 0), asks for a noun.
 
 # %%
 words = ["hungry", "cat", "waited"]
@@ -76,9 +76,9 @@ show.bars(
 blend = weights @ values
 print(f"furry {blend[0]:.1f}, wants food {blend[1]:.1f}")
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # This **weighted sum** of the values is the head's output, which our code calls a **blend**. It is close to the cat's own value, (9, 3), so "waited" has found something furry without
-# being told where to look. Now move the query yourself.
+# being told where to look.
 
 # %% [markdown] tags=["predict"]
 # > **Predict.** You may make the query as long as you like. What is the most "furry" that it can bring back: about 7, about 9, or any amount?
@@ -99,10 +99,13 @@ show.explore(
 # About 9, the cat's own. The weights are positive and add up to 1, so the output never leaves the grey triangle: a head can only mix what is on offer.
 # The query's direction picks a token, and its length sets how firmly.
 
-# %% [markdown] tags=["3h", "90m"]
+# %% [markdown] tags=["3h", "90m", "slide"]
 # ## Wider vectors
 #
-# Our queries and keys have 2 dimensions. That number is called `d_head`, and in GPT-2 it is 64. To try other widths we use
+# Our queries and keys have 2 dimensions. That number is called `d_head`, and in GPT-2 it is 64.
+
+# %% [markdown]
+# To try other widths we use
 # `torch.randn`, which draws random numbers of typical size 1, as in a model that is not yet trained. `manual_seed` makes them the same on every run.
 
 # %% [markdown] tags=["predict"]
@@ -150,10 +153,11 @@ from course_utils.core import attention_scores
 # - You want `(n_query, d_head) @ (d_head, n_key)`. Which of the two has to be turned round?
 # - `k.transpose(-2, -1)` swaps the last two axes, `q.shape[-1]` is `d_head`, and `** 0.5` takes a root.
 
-# %% [markdown] tags=["not-90m", "not-3h"]
+# %% [markdown] tags=["not-90m", "not-3h", "slide"]
 # A score adds up `d_head` terms with random signs. They mostly cancel, so its typical size is only √`d_head`, but that is enough to make a softmax **saturate**, with one key taking nearly all the weight.
 # Your division prevents that, and gives the method its full name, **scaled dot-product attention**.
-#
+
+# %% [markdown] tags=["not-90m", "not-3h"]
 # The scale matters because of how models learn. Training changes the parameters by small steps, and keeps going in whichever direction changes the output for the better.
 # A saturated softmax hardly responds to a small step, as we measured by nudging the scores above, so it gives training little to go on.
 # With the scale, a head of any width starts with its weight spread out. It can still become sharp later, by learning longer queries and keys.
@@ -208,8 +212,8 @@ claim("With 0, the first token reads the future.", with_zero[0, 1:].sum(), above
 # %% [markdown] tags=["explanation"]
 # 42% of it. exp(0) is 1, so a score of 0 still gets weight. The only score that gets none is −∞, written `-torch.inf`.
 
-# %% [markdown]
-# A matrix of attention weights is called an attention **pattern**, and you will read a great many. Each row belongs to one query, the reader.
+# %% [markdown] tags=["slide"]
+# A matrix of attention weights is called an attention **pattern**. Each row belongs to one query, the reader.
 # Go along the row to see which keys it reads. Each row adds up to 1, and grey squares are the hidden future.
 
 # %% [markdown] tags=["90m", "3h"]
@@ -253,7 +257,7 @@ claim(
     moved.tolist() == [False] * 6 + [True],
 )
 
-# %% [markdown] tags=["90m", "3h"]
+# %% [markdown] tags=["90m", "3h", "slide"]
 # ## Where queries, keys and values come from
 #
 # So far we typed them in. In a model, all three are projections of the same tokens' vectors, `x`, so this is called **self-attention**.
@@ -278,7 +282,7 @@ from course_utils.core import one_head
 # In the papers' notation, $Q = X W^Q$, $K = X W^K$ and $V = X W^V$. The first two decide *whom* a token reads, and the third decides *what* comes back.
 # They are separate matrices because what a token looks for is seldom what it is: a verb looks for a noun.
 
-# %% [markdown] tags=["not-90m"]
+# %% [markdown] tags=["not-90m", "slide"]
 # Now for the whole sentence. A real model's dimensions have no names, but we can give ours some, and
 # set the matrices by hand.
 
@@ -303,7 +307,7 @@ sentence = "The hungry cat under the table waited".split()
 x = embed(sentence)
 show.matrices(x, "x: seven tokens, seven named features", rows=sentence, columns=features)
 
-# %% [markdown] tags=["not-90m"]
+# %% [markdown] tags=["not-90m", "slide"]
 # Each matrix has a row for each feature, which says what a token with that feature contributes.
 # We want keys that say "noun" and "alive", a verb's query that asks for both, and values that say
 # what kind of thing was found. The 4s make the query long, so that the best match wins clearly.
@@ -351,7 +355,7 @@ claim('"waited" gets exactly the same output.', torch.allclose(new_output[-1], o
 # %% [markdown] tags=["explanation", "not-90m", "not-3h"]
 # Not at all. The last token reads the same set of keys and values, and a sum does not depend on the order of its terms.
 
-# %% [markdown] tags=["not-90m", "not-3h"]
+# %% [markdown] tags=["not-90m", "not-3h", "slide"]
 # A model that needs word order has to be given it. GPT-2 learns a vector for each position, and adds that to the token's embedding, as you will in lesson 04.
 
 # %% [markdown]

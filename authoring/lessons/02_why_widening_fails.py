@@ -25,7 +25,7 @@ from torch import Tensor
 SEED = 0
 one_head = recall("one_head")
 
-# %% [markdown] tags=["90m", "3h"]
+# %% [markdown] tags=["90m", "3h", "slide"]
 # ## Two things at once, by hand
 #
 # In "dog bites man", a later token wants to know both the biter and the bitten. A head has one attention weight for
@@ -49,10 +49,10 @@ claim("The two outputs are equal.", torch.equal(half_each[0], half_each[1]))
 # %% [markdown] tags=["explanation"]
 # Both are (4, 4), so nothing that comes afterwards can tell them apart. Uneven weights would separate these two sentences, but many other pairs of values would still give the same output.
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # Now try two heads, each with its own attention weights. `torch.cat` **concatenates** their outputs, which means laying them end to end.
 
-# %% tags=["slide"]
+# %%
 reads_biter = torch.tensor([1.0, 0.0]) @ news
 reads_bitten = torch.tensor([0.0, 1.0]) @ news
 two_heads = torch.cat([reads_biter, reads_bitten], dim=-1)
@@ -102,8 +102,8 @@ from course_utils.core import variance_explained
 # - You need two errors: the prediction's, and that of guessing `target.mean()` everywhere. The second is the target's **variance**.
 # - Their ratio is 0, 0.25 and 1 in the table.
 
-# %% [markdown] tags=["not-90m"]
-# Now you choose the attention weights for "waited". In each of 8,000 trials, the three words get new random values. "Who waited?" asks for the value of "cat", and "In what state?" for that of "hungry".
+# %% [markdown] tags=["not-90m", "slide"]
+# Now you choose the attention weights for "waited". In each of 8,000 trials, "hungry", "cat" and "table" get new random values. "Who waited?" asks for the value of "cat", and "In what state?" for that of "hungry".
 # We read each answer out of your weighted sum with the best possible `w_o`.
 
 # %% [markdown] tags=["predict", "not-90m"]
@@ -133,7 +133,7 @@ starts = {"hungry": 1, "cat": 1.5, "table": -3}
 show.explore(be_the_head, **{word: show.slider(-3, 3, at, 0.25) for word, at in starts.items()})
 
 # %% [markdown] tags=["explanation", "not-90m"]
-# 1, and no more. Whatever one question gains, the other loses, because an attention weight multiplies a token's whole value.
+# 1, and no more. Whatever one question gains, the other gives up, because an attention weight multiplies a token's whole value.
 
 # %% [markdown] tags=["90m", "3h"]
 # ## Let training try
@@ -150,7 +150,7 @@ for _ in range(5):
     w = w - 0.1 * gradient
 
 # %% [markdown] tags=["slide"]
-# `task.train` does that for whole matrices, on a task called `Lookup`.
+# We do that for whole matrices, on a task called `Lookup`.
 # Each of 8 tokens holds an **address**, which is a 1 in a dimension of its own, and a **payload** of 8 random numbers.
 # A ninth token requests some addresses, and must output their payloads in order.
 
@@ -183,7 +183,7 @@ def trained_score(task: Lookup, n_heads: int, d_head: int, steps: int = 200) -> 
 
 
 # %% [markdown] tags=["predict"]
-# > **Predict.** With one request, a head of width 8 scores 1. With three requests, the answer is 24 numbers. What does one head score at widths 8, 64 and 768? (About 20 seconds.)
+# > **Predict.** With one request, a head of width 8 scores 1. With three requests, the answer is 24 numbers. What does one head score at widths 8, 64 and 768? <span class="in-jupyter">(About 20 seconds.)</span>
 
 # %%
 one, three = Lookup(n_requests=1), Lookup(n_requests=3)
@@ -203,9 +203,9 @@ claim("With three, widths 8, 64 and 768 all land within 0.03 of a third.", gap, 
 claim("Ten times the training ends at a third too.", patient, above=0.303, below=0.363)
 
 # %% [markdown] tags=["explanation"]
-# A third, at all three widths. Width helps until one payload fits, and after that it buys nothing, although at 768 the head has room for the answer 32 times over.
+# A third, at all three widths. Width helps until one payload fits, and then buys nothing, even with room for the answer 32 times over, because a head makes only one weighted sum.
 
-# %% [markdown] tags=["90m", "3h"]
+# %% [markdown] tags=["90m", "3h", "slide"]
 # ## Dividing the width
 #
 # To compare numbers of heads fairly, we fix the total width at 48 and divide it: one head of 48, two of 24, and so on.
@@ -253,7 +253,7 @@ claim("Every run lands within 0.03 of the best possible.", gap, below=0.03)
 # So the tokens are mixed *before* the head's width comes into it, and no width can return more than the mixture holds. Our payloads share the same 8 dimensions, so their mixture holds 8 of the 24 numbers that are wanted.
 # Each extra head makes another mixture, and at a fixed total width it costs no parameters. That is why attention has many heads.
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # Two things kept our mixture from being taken apart. The payloads were **arbitrary real numbers**, so that many triples give the same sum, and the **read-out was linear**: just the matrix `w_o`.
 #
 # Now we change both. One head mixes three words from a vocabulary of 1,000, with weights 4/7, 2/7 and 1/7. Each word's value is a fixed random vector, as wide as the head.
@@ -288,9 +288,10 @@ claim("At width 16, one head delivers all three words.", by_width[16], above=0.9
 # %% [markdown] tags=["explanation"]
 # 16 is enough, and the unequal weights record the order.
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # With more dimensions, random vectors are more nearly perpendicular, so they disturb each other less in a sum. Storing things that way is called **superposition**. Real models lie between our two tasks, and lessons 03 and 13 test heads on those.
-#
+
+# %% [markdown] tags=["slide"]
 # ## Optional: the limit, measured by rank
 #
 # The number of independent directions among some vectors is their **rank**.

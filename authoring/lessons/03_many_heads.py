@@ -21,10 +21,10 @@ SEED = 0
 attention = recall("attention")
 side_by_side = recall("side_by_side")
 
-# %% [markdown] tags=["90m", "3h"]
+# %% [markdown] tags=["90m", "3h", "slide"]
 # ## Heads as a loop
 #
-# You already have multi-head attention: it is `side_by_side`, from lesson 02. Here it is on seven
+# You already have multi-head attention: it is `side_by_side`, from lesson 02. We run it on seven
 # random vectors of width 12, with 3 heads of width 4.
 
 # %%
@@ -37,7 +37,7 @@ w_o = torch.randn(12, 12) / 3
 from_the_loop = side_by_side(x, heads, w_o)
 from_the_loop.shape
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # The loop makes nine small projections. Computers prefer large ones, so lay the three heads'
 # query matrices side by side as one matrix, and do the same for keys and values.
 
@@ -48,11 +48,11 @@ w_v = torch.cat([head[2] for head in heads], dim=1)
 same = torch.allclose((x @ w_q)[..., 4:8], x @ heads[1][0], atol=1e-5)
 claim("Head 1's queries are columns 4 to 7 of x @ w_q.", same)
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # So one product makes every head's queries, and all that is left is to deal out its columns. Your
 # `attention` accepts any axes in front of the last two, so if we give the heads an axis of their own, one call will run them all.
 
-# %% [markdown] tags=["90m", "3h"]
+# %% [markdown] tags=["90m", "3h", "slide"]
 # ## Dealing out the columns
 #
 # We have `(batch, position, 12)` and want `(batch, 3, position, 4)`. The method `reshape` will turn a
@@ -124,7 +124,7 @@ claim("So does the wrong pair.", torch.equal(wrong, queries))
 # %% [markdown] tags=["explanation", "not-90m", "not-3h"]
 # No. The two faults cancel, with all the damage done in between. That is why each of your functions was checked alone.
 
-# %% [markdown] tags=["90m", "3h"]
+# %% [markdown] tags=["90m", "3h", "slide"]
 # ## The layer
 #
 # All of one block's heads, with `w_o`, make an **attention layer**.
@@ -176,7 +176,7 @@ show.patterns(by_head, sentence, "One input, three patterns (untrained)", heads=
 # %% [markdown] tags=["slide", "90m", "3h"]
 # ## What does a head read?
 #
-# Back to the opening question. To see the heads' own outputs, we replace `w_o` with `torch.eye`, the identity matrix, which changes nothing.
+# To see the heads' own outputs, we replace `w_o` with `torch.eye`, the identity matrix, which changes nothing.
 # Then we add 1 to one dimension of `x`, and measure how far each head's output moves.
 
 
@@ -207,7 +207,7 @@ claim("All 12 dimensions move all 3 heads.", (moves > 1e-3).all())
 # %% [markdown] tags=["explanation"]
 # All 12. What gets split is the *output* of the projections, so each head's 4 numbers are its own summary of all 12.
 
-# %% [markdown] tags=["not-90m", "not-3h"]
+# %% [markdown] tags=["not-90m", "not-3h", "slide"]
 # Next we follow the heads' outputs through `w_o`. Head 0's output multiplies its rows 0 to 3, head 1's its rows 4 to 7, and so on.
 # Call head $i$'s rows $W_i^O$, counting heads from 1 as the paper does. Then concatenating and multiplying is the same as multiplying each head's output and adding:
 #
@@ -234,7 +234,7 @@ after = split_heads(multi_head_attention(x, *rewired, torch.eye(12), 3)[0], 3)[0
 moved = (after - head_outputs(x)).abs().amax(dim=(1, 2)) > 1e-5
 claim("Head 0's output moves, and no other's does.", moved.tolist() == [True, False, False])
 
-# %% [markdown] tags=["not-90m", "not-3h"]
+# %% [markdown] tags=["not-90m", "not-3h", "slide"]
 # Many explanations say that each head gets a slice of the token's vector, and you have now seen that this is wrong at both ends. Each head reads the whole vector, projects it down to `d_head` dimensions,
 # attends there, and projects its result back up to the whole vector. Only the width in between is divided: the columns of `x @ w_q`, `x @ w_k` and `x @ w_v`. The heads of a block work independently, so for one head to use another's result, it has to sit in a later block.
 #
@@ -243,7 +243,7 @@ claim("Head 0's output moves, and no other's does.", moved.tolist() == [True, Fa
 # %% [markdown] tags=["diagram"]
 # ![Twelve heads each read the whole residual stream. Their outputs are joined and multiplied by w_o, and one write is added back to the stream.](../images/many_heads.svg)
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # ## What does a head cost?
 #
 # Take a layer 768 wide, on 512 tokens. We measure the arithmetic in its matrix products (in **FLOPs**, single multiplications and
@@ -280,7 +280,7 @@ claim("96 heads have 96 times as much pattern.", ratio == 96)
 # The memory and the time, but not the FLOPs, and not the parameters. Twice the heads means twice as many dot products, each half as long. But every head has a whole
 # pattern to store and to put through a softmax, and that shows up on the clock.
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # How many heads should a layer have? The transformer paper tried several on English-to-German translation, with the total width held at 512. **BLEU**
 # measures agreement with human translations, and higher is better.
 #
@@ -291,13 +291,14 @@ claim("96 heads have 96 times as much pattern.", ratio == 96)
 #
 # One head is the worst, but it is far from useless, and very narrow heads lose a little too. GPT-2 small has 12 heads of 64, and the largest GPT-3 has 96 heads of
 # 128. In both, the heads' widths add up to `d_model`, which is a convention and not a law.
-#
-# Under that convention, more heads add no parameters and no arithmetic in the matrix products, because each dot product gets shorter as their number grows. What each head does add is a pattern to store, and a softmax to compute.
 
 # %% [markdown]
+# Under that convention, more heads add no parameters and no arithmetic in the matrix products, because each dot product gets shorter as their number grows. What each head does add is a pattern to store, and a softmax to compute.
+
+# %% [markdown] tags=["slide"]
 # ## Who gives the heads their jobs?
 #
-# We train your layer on lesson 02's task five times, from different random parameters. Then we measure how much attention each head pays to the token that each request names.
+# We train your layer five times, from different random parameters, on lesson 02's task with three requests for payloads. Then we measure how much attention each head pays to the token that each request names.
 
 # %%
 task = Lookup(n_requests=3)

@@ -37,7 +37,7 @@ multi_head_attention = recall("multi_head_attention")
 # for heads to write in.
 
 # %% [markdown]
-# Each section gets a **selector**, a matrix of 0s and 1s that picks out its dimensions. Here is the idea,
+# Each section's name stands for its **selector**, a matrix of 0s and 1s that picks out its dimensions. Here is the idea,
 # for a vector of four numbers with a section in the last two.
 
 # %% tags=["slide"]
@@ -74,7 +74,7 @@ def show_stream(x: Tensor, title: str) -> show.Picture:
 
 show_stream(x, "At the start, a vector holds only its own token and position")
 
-# %% [markdown] tags=["3h"]
+# %% [markdown] tags=["3h", "slide"]
 # ## Wire it by hand
 #
 # The goal is for the last token to end up with B in its `guess`. The obvious head matches tokens with
@@ -84,7 +84,7 @@ show_stream(x, "At the start, a vector holds only its own token and position")
 # > **Predict.** This head's queries, keys and values all read `token`. In `• A B C A`, does the last token guess A, B, or a mix of tokens?
 
 
-# %%
+# %% tags=["slide"]
 def add_head(x: Tensor, w_q: Tensor, w_k: Tensor, w_v: Tensor, w_o: Tensor) -> tuple:
     output, pattern = one_head(x, w_q, w_k, w_v)
     return x + output @ w_o, pattern
@@ -99,10 +99,10 @@ show_stream(after_one, "A finds A, and so guesses A")
 # It guesses A. A head fetches the value from the position whose key matched, so it cannot match one position and read the next.
 # And it cannot match B directly, because nothing in B's vector says "I came after A".
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # Heads that work together are called a **circuit**. Ours will have two heads, in two blocks, and the first will prepare the ground for the second.
 
-# %% [markdown] tags=["not-3h"]
+# %% [markdown] tags=["not-3h", "slide"]
 # The first head reads the token just before its own. For that, it has to match positions that are one step out of line.
 # `m.roll(1, dims=1)` moves every column of `m` one place to the right, and `roll(-1, ...)` to the left. The last column wraps round to the front, but the causal mask hides the match that this makes.
 # A query matches a key that has its 1 in the same dimension.
@@ -154,7 +154,7 @@ after_block_1, _ = add_head(after_block_0, *induction_head(token, previous, gues
 show_stream(after_block_1, "After block 1, the last token guesses B")
 
 # %% [markdown]
-# Tokens with nothing to match get an average. Here is the whole circuit.
+# Tokens with nothing to match get an average.
 
 # %% [markdown] tags=["diagram"]
 # ![The induction circuit. In block 0, each token reads the token before it, so B's vector records that it follows A. In block 1, the second A looks for a token that follows A, finds B, and copies it as its guess.](../images/induction_circuit.svg)
@@ -207,7 +207,7 @@ show.explore(try_the_circuit, text="Mrs Okafor Lindqvist fed the cat and Mrs Oka
 #
 # So query $i$ matches wherever $t_{j-1} = t_i$, and it fetches $t_j$, the token that came next last time. Because the link between the heads runs through the keys, papers call it **K-composition**.
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # ## Will training find it?
 #
 # We now start from random parameters, with no sections. The vocabulary has 32 tokens, and each training sequence is 32 random ones, all different except for one phrase that
@@ -220,7 +220,8 @@ print(*(f"[{t}]" if k else t for t, k in zip(texts[0].tolist(), knowable[0])))
 
 # %% [markdown]
 # After each token in brackets, the next one can be found by looking back.
-#
+
+# %% [markdown]
 # The model is your layer, in a loop. Each vector starts as the token's embedding plus an embedding of its
 # position, both learned. At the end, one more matrix gives the logits.
 
@@ -236,7 +237,7 @@ def forward(model: TinyModel, tokens: Tensor) -> tuple[Tensor, Tensor]:
     return x @ model.w_logits, torch.stack(patterns)  # (block, batch, head, n_query, n_key)
 
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # The softmax of the logits gives every token in the vocabulary a probability of coming next. A guess costs −log $p$, where $p$ is the probability given to the true token. Our loss, the **cross-entropy**, is the mean cost of the $N$ guesses:
 #
 # $$L = -\frac{1}{N} \sum_{i=1}^{N} \log p(t_{i+1} \mid t_0, \dots, t_i)$$
@@ -275,7 +276,7 @@ def learn(steps: int = 400, distance: int | None = None, **sizes: int) -> tuple:
 
 
 # %% [markdown] tags=["predict"]
-# > **Predict.** One model has four heads in a single block, and more parameters. The other has two blocks of one head. Does each learn induction steadily, suddenly, or not at all? (About 15 seconds.)
+# > **Predict.** One model has four heads in a single block, and more parameters. The other has two blocks of one head. Does each learn induction steadily, suddenly, or not at all? <span class="in-jupyter">(About 15 seconds.)</span>
 
 # %%
 shallow, shallow_history = learn(n_blocks=1, n_heads=4, d_model=96)
@@ -298,7 +299,7 @@ claim("One block does not.", accuracy(shallow), below=0.4)
 # Two blocks learn it suddenly, because each head of the circuit is of little use until the other has begun to work. One block has not learned it in the same time.
 # It can still beat a blind guess, 1 in 32, with no matching, by favouring the tokens at the places where the first copy tends to be.
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # ## Look inside
 #
 # We will give each head two scores. The **previous-token score** is the mean weight on the token one step back.
@@ -353,8 +354,11 @@ show_scores(scores, "Training gave each head the job that you gave it")
 
 # %% [markdown]
 # The previous-token score is well short of 1, because head 0.0 gives up near the end of the sequence. Only the first copy needs its previous tokens recorded, and it never lies that late, so the loss gives the head no reason to work there.
-#
+
+# %% [markdown] tags=["slide"]
 # A pattern shows where a head looks. To show what the model needs, **ablate** the head, which means switching it off. `model.without(heads)` makes a copy in which those heads write nothing.
+
+# %% [markdown]
 # Below, the rows of the repeat make a diagonal stripe in head 1.0. Set `ablate` to each head in turn, and watch the other.
 
 # %% [markdown] tags=["predict"]
@@ -388,7 +392,7 @@ show.explore(look_inside, ablate=cuts, sequence=show.slider(0, 9, 0))
 # ## Optional: two ways to be fooled
 
 # %% [markdown] tags=["predict"]
-# > **Predict.** A model has two blocks of four heads, and learns induction. We ablate its best induction head. Does its accuracy collapse, as the small model's did? (About 10 seconds.)
+# > **Predict.** A model has two blocks of four heads, and learns induction. We ablate its best induction head. Does its accuracy collapse, as the small model's did? <span class="in-jupyter">(About 10 seconds.)</span>
 
 # %%
 roomy, _ = learn(n_blocks=2, n_heads=4)

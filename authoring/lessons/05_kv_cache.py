@@ -31,7 +31,7 @@ multi_head_attention = recall("multi_head_attention")
 #
 # Here is a model made of four of your layers. Each vector starts as the token's embedding plus an embedding of its position. It is untrained, but nonsense takes as much work as sense.
 
-# %%
+# %% tags=["slide"]
 torch.manual_seed(SEED)
 model = TinyModel(n_blocks=4, n_heads=4, d_model=256, n_positions=1024)
 
@@ -120,7 +120,7 @@ from course_utils.core import cached_attention
 # since the model no longer sees the earlier tokens, it has to be told where the new ones `start`.
 
 
-# %%
+# %% tags=["slide"]
 def step(new_tokens: Tensor, start: int, cache: list | None) -> tuple[Tensor, list]:
     x, extended = embed(new_tokens, start), []
     for weights, old in zip(model.blocks, cache or [None] * len(model.blocks)):
@@ -130,7 +130,7 @@ def step(new_tokens: Tensor, start: int, cache: list | None) -> tuple[Tensor, li
     return x[0] @ model.w_logits, extended
 
 
-# %% [markdown] tags=["not-3h"]
+# %% [markdown] tags=["not-3h", "slide"]
 # A prompt goes in as one chunk, which is called the **prefill**. Each single token after that is a **decode step**. To test a cache, feed a text in chunks, and compare with the full pass.
 
 # %% [markdown] tags=["predict", "not-3h"]
@@ -235,23 +235,22 @@ claim(
 # %% [markdown] tags=["3h"]
 # ## What it costs
 #
-# Here is what our model keeps for 1,024 tokens.
+# Here is what our model keeps for `text`, of 1,024 tokens.
 
-# %%
+# %% tags=["slide"]
 _, cache = step(text, 0, None)
 keys, values = cache[0]
 print(f"{len(cache)} blocks, with keys {tuple(keys.shape)} and values {tuple(values.shape)}")
 print(f"The axes are (batch, head, position, d_head), at {keys.element_size()} bytes a number")
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # We describe a model by a dict of its sizes, and one entry is new: `n_kv_heads`, the
-# number of heads that have keys and values of their own. So far that has been all of them. In some of the
-# published models below it is fewer, and the next lesson shows how.
+# number of heads that have keys and values of their own. So far that has been all of them. In some published models it is fewer.
 
 # %% [markdown]
 # ### Exercise: the size of a cache
 #
-# Work out the formula from the shapes above. Not every size in the dict belongs in it.
+# Work out the formula from the shapes of the keys and values. Not every size in the dict belongs in it.
 
 # %% tags=["exercise", "not-3h"]
 from course_utils.core import cache_bytes
@@ -275,7 +274,7 @@ claim(
 #
 # and each new token reads every key and value of its sequence. So the cache trades arithmetic for memory, and for the time that it takes to read that memory.
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # A server writes for many people at once, and each needs a cache.
 # We take 2 bytes a number, a common **precision** for large models.
 

@@ -38,7 +38,7 @@ extend_cache = recall("extend_cache")
 # %% [markdown] tags=["diagram"]
 # ![Eight query heads over eight, two and one KV heads: multi-head, grouped-query and multi-query attention. Only the KV heads are cached.](../images/grouped_query.svg)
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # With a KV head for every query head, this is the multi-head attention (MHA) that you know. With a single
 # KV head it is **multi-query** attention (MQA), and anything between is **grouped-query** attention (GQA).
 
@@ -133,7 +133,7 @@ for n_kv_heads in [8, 2, 1]:
     same = torch.allclose(grouped_attention(queries, k, v)[0], theirs, atol=1e-5)
     claim(f"With n_kv_heads={n_kv_heads}, it equals PyTorch's enable_gqa.", same)
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # Now time one decode step, in a layer the shape of Llama 3 8B's: 32 query heads, 8 KV heads, width 128.
 # There are 16,384 tokens in the cache.
 
@@ -154,7 +154,7 @@ show.bars(milliseconds, "The same arithmetic takes very different times", x="mil
 
 # %% [markdown] tags=["explanation"]
 # Many times slower, though the factor depends on your machine, as does the speed of PyTorch's own. The cache here is 134 MB. Copying writes out four times that, and then reads
-# it back. Stacking reads it once. (If your bar is as long as the first, your version still copies.)
+# it back. Stacking reads it once. <span class="in-jupyter">(If your bar is as long as the first, your version still copies.)</span>
 
 # %% [markdown] tags=["3h"]
 # ## The layer
@@ -171,8 +171,8 @@ from course_utils.core import grouped_layer
 # - Split the queries into `n_heads`, and the keys and values into `n_kv_heads`.
 # - `grouped_attention` takes the cache's keys and values as they are. Nothing needs repeating.
 
-# %% [markdown]
-# We will train it on lesson 02's task, with three query heads of width 16.
+# %% [markdown] tags=["slide"]
+# We train a grouped layer to fetch lesson 02's payloads, with three query heads of width 16.
 
 # %%
 task = Lookup(n_requests=3)
@@ -212,7 +212,7 @@ claim("Three query heads on one KV head still fetch everything.", scores[1], abo
 # Nearly 1, with a third of the cache. So it was the patterns that one head lacked all along. This task is kind to sharing, though.
 # All three heads match on addresses and fetch payloads, so they want the same keys and values.
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # ## Converting a trained layer
 #
 # Suppose that you have already paid to train a multi-head model. The usual recipe is **mean-pooling**:
@@ -258,7 +258,8 @@ claim("Those steps alone would not be enough.", story["from scratch, 30 steps"],
 # ## What it costs in real models
 #
 # A decode step uses each cached number only a few times, so fetching the numbers takes longer than multiplying them. Decoding is **memory-bound**, which is why fewer KV heads make it faster.
-#
+
+# %% [markdown] tags=["slide"]
 # The paper that named grouped-query attention converted a large model, T5-XXL, by mean-pooling and 5% more
 # training, which it calls **uptraining**. A later study trained models of about 7 billion parameters from scratch, and gave them MMLU, a multiple-choice exam.
 #

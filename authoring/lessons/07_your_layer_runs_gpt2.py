@@ -33,8 +33,7 @@ multi_head_attention = recall("multi_head_attention")
 # %% [markdown] tags=["3h", "90m"]
 # ## The weights
 #
-# **The next cell downloads 548 MB** from huggingface.co, the first time you run it. After that it needs no
-# network. The lesson uses about 1.5 GB of memory.
+# GPT-2 is a **download of 548 MB** from huggingface.co, needed only once. The lesson uses about 1.5 GB of memory.
 
 # %%
 gpt2 = load_model("gpt2", attention=attention)
@@ -52,13 +51,13 @@ for name in ["w_qkv", "b_qkv", "w_o", "b_o"]:
     print(f"{name:6}", tuple(getattr(first, name).shape))
 
 # %% [markdown]
-# There are two differences from your layer. `w_q`, `w_k` and `w_v` are stored side by side,
+# GPT-2's layer differs in two ways. `w_q`, `w_k` and `w_v` are stored side by side,
 # in that order, as one matrix. And each projection adds a learned vector, its **bias**: `x @ w + b`.
 #
 # Your layer has no biases. We can add `b_o` after it returns, and the other three need only one more dimension in `x`, which is always 1.
 
 
-# %%
+# %% tags=["slide"]
 def with_ones(x: Tensor) -> Tensor:
     return torch.cat([x, torch.ones(*x.shape[:-1], 1)], dim=-1)
 
@@ -84,7 +83,7 @@ with_bias = (vectors @ first.w_qkv + first.b_qkv)[..., :768]
 same = torch.allclose(with_ones(vectors) @ qkv[0][0], with_bias, atol=1e-4)
 claim("The extra 1 does the work of the bias.", same)
 
-# %% [markdown] tags=["3h", "90m"]
+# %% [markdown] tags=["3h", "90m", "slide"]
 # ## The rest of a block
 #
 # A block has two more kinds of part. Both treat each token alone, and we supply both.
@@ -114,8 +113,7 @@ from course_utils.core import gpt2_block
 # $$x' = x + \text{Attention}(\text{LN}_1(x)), \qquad x'' = x' + \text{MLP}(\text{LN}_2(x')), \qquad \text{LN}(x) = \gamma \, \frac{x - \mu}{\sigma} + \beta$$
 
 # %% [markdown]
-# Here is the whole of GPT-2. `embed` adds a token's embedding to its position's, and `unembed` applies one
-# last norm and one last matrix to get the logits.
+# Here is all of GPT-2. `qkv` holds each block's `w_q`, `w_k` and `w_v`. `gpt2.embed` adds a token's embedding to its position's, and `gpt2.unembed` gives the logits, by a last norm and matrix.
 
 
 # %% tags=["slide"]
@@ -139,7 +137,7 @@ def forward(tokens: Tensor, layer: Callable = multi_head_attention) -> Tensor:
 # %% [markdown] tags=["3h", "90m"]
 # ## Let it speak
 #
-# We run the model, take its top guess, and repeat.
+# We run the model on `prompt`, our sentence's tokens, add its top guess, and repeat.
 
 
 # %% tags=["slide"]
@@ -153,8 +151,11 @@ story = write_on(prompt, 20)
 print(gpt2.decode(story))
 
 # %% [markdown]
-# That is GPT-2, and every token of it passed through your layer twelve times. For a prompt of your own, try
-# `print(gpt2.decode(write_on(gpt2.encode("Once upon a time"), 20)))` in a new cell.
+# That is GPT-2, and every token of it passed through your layer twelve times.
+
+# %% [markdown]
+# <span class="in-jupyter">For a prompt of your own, try
+# `print(gpt2.decode(write_on(gpt2.encode("Once upon a time"), 20)))` in a new cell.</span>
 
 # %% [markdown]
 # ## The same, with a cache
@@ -163,7 +164,7 @@ print(gpt2.decode(story))
 #
 # You need not follow its code to go on, but here it is, to show that it is made of your functions. `project(x, w, b)` is `x @ w + b`, and its `forward` is the loop over blocks in ours.
 
-# %% tags=["listing", "slide"]
+# %% tags=["listing"]
 from course_utils.models._forward import forward, attention_layer
 
 # %% [markdown]
@@ -229,12 +230,12 @@ print(f"Perplexity: {baseline:.2f}")
 expected = 26.96 if is_wikitext else 22.55
 claim(f"Hugging Face's transformers gets {expected} too.", abs(baseline - expected) < 0.01)
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # ## Put the bugs back
 #
-# Here is the layer written out, with a switch for each of five slips that people really make.
+# We write the layer out, with a switch for each of five slips that people really make. They are leaving out the scale, putting `d_model` in it, masking with 0, using one wide head, and splitting by a plain reshape.
 
-# %% tags=["slide"]
+# %%
 BUGS = [
     "scale missing",
     "d_model in scale",
@@ -266,7 +267,7 @@ def buggy_layer(bug: str, x: Tensor, *arguments: Tensor) -> tuple[Tensor, Tensor
 
 
 # %% [markdown] tags=["predict"]
-# > **Predict.** None of the five bugs raises an error. With how many of them does GPT-2 still write something like English? And does the mildest raise its perplexity by a tenth, tenfold or a thousandfold? (About 20 seconds.)
+# > **Predict.** None of the five bugs raises an error. With how many of them does GPT-2 still write something like English? And does the mildest raise its perplexity by a tenth, tenfold or a thousandfold? <span class="in-jupyter">(About 20 seconds.)</span>
 
 # %%
 layers = {bug: partial(buggy_layer, bug) for bug in ["none", *BUGS]}
@@ -287,7 +288,7 @@ claim("Even the mildest multiplies the perplexity by over 10.", mildest / baseli
 # %% [markdown]
 # These bars measure a mismatch with GPT-2's weights, which were *trained* with the right layer. They do not show what one wide head can do if a model is trained with it, as yours will be in lesson 13.
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # ## Real patterns
 #
 # In lesson 01 you built a head that takes "waited" to "cat". GPT-2 has 144 heads, and nobody built any of them. We write "head 4.11" for block 4, head 11.
@@ -378,10 +379,11 @@ claim("Its values there are a fraction of the usual size.", relative[5:11].mean(
 # %% [markdown] tags=["explanation"]
 # Much smaller in blocks 5 to 10, though less so in block 11. So all that weight brings back very little.
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # The first column is worth remembering whenever you read a pattern. A head's weights must add up to 1, even when the sequence holds nothing that it wants. GPT-2 gets round this by
 # giving the first token, which every query can read, very small values, so that putting weight there is a way of saying almost nothing. A token that is used like this is called an **attention sink**.
-#
+
+# %% [markdown]
 # ## Check yourself
 
 # %% [markdown] tags=["quiz"]

@@ -5,11 +5,12 @@
 #
 # **GPT-2 has 144 heads, and nobody told any of them what to do. What do they do?**
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # We will find out in three steps, each harder to fool than the last. First **look** at the patterns, to get
 # ideas. Then **score** every head, to turn an idea into a number. Then **intervene**: take the heads
 # away, and see whether the model misses them.
-#
+
+# %% [markdown]
 # *After this lesson (about 45 minutes, or with its optional part 55 minutes) you can find the heads that do a given job, and tell a finding from
 # a coincidence. It builds on lessons 04 and 07.*
 
@@ -31,14 +32,16 @@ induction_score = recall("induction_score")
 # %% [markdown]
 # ## Look
 #
-# The next cell loads GPT-2, which is a **download of 548 MB** if you have not run lesson 07.
+# GPT-2 is a **download of 548 MB** if you have not run lesson 07.
 
 # %%
 gpt2 = load_model("gpt2", attention=recall("attention"))
 sentence = "Mrs Okafor fed the hungry cat (twice), and the cat thanked Mrs Okafor"
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # In the **atlas**, each thumbnail is one head's pattern, with a row of thumbnails for each block.
+
+# %% [markdown]
 # Click one to pin it. Point at a token to see whom it reads. Tab, the arrow keys and Enter do the same.
 
 # %% tags=["explorer"]
@@ -94,7 +97,7 @@ from course_utils.core import duplicate_token_score
 # - `tokens[:, None] == tokens[None, :]` is True where a query and a key are the same token, and `.tril(-1)` keeps the part below the diagonal.
 # - Multiply the pattern by that matrix, and add up. Divide by the number of its rows that have any True in them: `.any(dim=1).sum()`.
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # Which sequences should we score on? In English, "the token before" and "the adjective of this noun" are often
 # the same token, so a score could not tell them apart. We take meaning away altogether: 50 random tokens, and then
 # the same 50 again. To use the repeat, a head can go only by position, or by which token is which.
@@ -162,9 +165,10 @@ show.explore(map_of, score=list(scores))
 #
 # A pattern shows where a head looks. It does not show that anything uses what the head brings back. For that we ablate the
 # head, as in lesson 04. `gpt2.without(heads)` is GPT-2 with those heads' outputs set to zero.
-#
-# We measure the loss on the second half of the sequences that we kept back. A model that copies perfectly scores
-# 0, and an even guess among GPT-2's 50,257 tokens scores log 50,257, or about 11. But removing *any* heads might hurt. So each group of heads gets a
+
+# %% [markdown] tags=["slide"]
+# We measure the loss on the second half of some sequences that we kept back. A model that copies perfectly scores
+# 0, and an even guess among GPT-2's 50,257 tokens scores log 50,257, or about 11. But removing *any* heads might hurt. So each score's best heads form a group, which gets a
 # **control**: as many heads, from the same blocks, that are in none of our groups.
 
 
@@ -185,7 +189,7 @@ def controls_for(heads: list[tuple[int, int]]) -> list[tuple[int, int]]:
 
 
 # %% [markdown] tags=["predict"]
-# > **Predict.** In lesson 04, ablating the previous-token head broke the circuit. Head 4.11 is GPT-2's best. How much of GPT-2's copying is lost without it? (About 20 seconds.)
+# > **Predict.** In lesson 04, ablating the previous-token head broke the circuit. Head 4.11 is GPT-2's best. How much of GPT-2's copying is lost without it? <span class="in-jupyter">(About 20 seconds.)</span>
 
 # %%
 groups = {
@@ -211,9 +215,9 @@ claim("Losing 4.11 alone costs little.", loss["head 4.11 alone"] - loss["nothing
 
 # %% [markdown] tags=["explanation"]
 # Hardly any, though it puts almost all its weight on the previous token. The induction heads do pass the test: five heads of 144 do much of the copying.
-# The other two groups beat their controls by far less, and by how much depends on the sequences (try another `SEED`).
+# The other two groups beat their controls by far less, and by how much depends on the sequences<span class="in-jupyter"> (try another `SEED`)</span>.
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # The loss is a long way downstream of a head. For a closer look, we measure how well the five induction heads aim when previous-token heads are gone.
 
 # %%
@@ -234,11 +238,11 @@ claim("4.11 is missed more once the others have gone.", last_to_go - first_to_go
 fallen_to = aim["all six"] / aim["control for all six"]
 claim("Without all six, the induction score falls.", fallen_to, below=0.8)
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # So GPT-2 has lesson 04's circuit, and several heads can play its first part. Even without the six best, most of the induction score is left, so weaker heads may be doing the job as well. This **redundancy** is usual in large models, and it is why an ablation that does no harm proves so little:
 # it shows only that the other heads could cope. To find out whether a job matters, remove as many of the heads that do it as you can find, and compare with as many that do not.
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # ## Test a story
 #
 # People also report heads for grammar, such as one that takes a verb to its subject. To test such a story we need sentences whose
@@ -256,7 +260,7 @@ def marked(text: str, answer: int) -> str:
 subjects = hunt(gpt2, "verb to subject", seed=SEED)
 print(*map(marked, subjects.texts[:4], subjects.answers), sep="\n")
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # A head's **guess** is the position that it reads most, leaving out the sink. The danger is that among 144
 # candidates, one will do well by luck. The cure is to choose the winner on half of the sentences, and to test it on the
 # other half, which is **held out**. Here the two halves even use different nouns and names.
@@ -280,7 +284,8 @@ from course_utils.core import held_out_accuracy
 #   So rules such as "2 back" and "position 3" enter the same contest.
 # - **Query swapped.** We replace the last token with "and". Wherever the head still finds the answer, it did not
 #   need the verb.
-#
+
+# %% [markdown]
 # In what `hunt` returns, `heads` holds each head's guess for each sentence, and `rules` holds each position rule's.
 
 
@@ -318,10 +323,10 @@ claim("It often finds the subject with no verb.", swapped, above=0.2)
 # %% [markdown] tags=["explanation"]
 # No. The verb helps, but the head often finds the subject without it. So it may be drawn to a kind of word, and this test does not show that it follows the *link* from a verb to its subject.
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # ## Optional: six more stories
 #
-# You can skip from here to the quiz. We put six other roles through the same test. (About 25 seconds.)
+# You can skip from here to the quiz. We put six other roles through the same test. <span class="in-jupyter">(About 25 seconds.)</span>
 
 # %%
 stories |= {role: test_story(role) for role in ROLES if role not in stories}
@@ -340,8 +345,10 @@ claim("Every role has a head that beats position alone.", lead, above=0.1)
 claim("Four roles depend on the query.", clear, above=0.45)
 claim("The rare-word head does not.", drop["last"], below=0.25)
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # The heads for brackets, quotes, pronouns and names mostly stop when the query changes, while the rare-word head goes to the odd word from anywhere. The adjective head is in between, like the subject head.
+
+# %% [markdown]
 # But two controls cannot rule out every dull cause. Here is a third, for quotes: a rule that knows nothing of pairs, and just picks the latest earlier quote mark.
 
 

@@ -26,8 +26,11 @@ SEED = 0
 merge_heads = recall("merge_heads")
 perplexity = recall("perplexity")
 
+# %% [markdown] tags=["slide"]
+# We will run GPT-2 some hundreds of times, so we measure on only the first 128 tokens of lesson 07's passage. A second passage, of 512 tokens, is held out for checking.
+
 # %% [markdown]
-# We will run GPT-2 some hundreds of times, so we measure on only the first 128 tokens of lesson 07's passage. A second passage, of 512 tokens, is held out for checking. `fused()` runs
+# `fused()` runs
 # the model on PyTorch's own attention, for speed. (GPT-2 is a **download of 548 MB** if you do not have it yet. The lesson needs about 2 GB of memory.)
 
 # %% tags=["varies"]
@@ -57,10 +60,13 @@ from course_utils.core import zero_write
 # - Clone, assign 0 to that part of the clone, merge the clone, and multiply by `w_o`.
 
 # %% [markdown]
-# `gpt2.logits(tokens, write)` calls `write` in each block in place of that ending. This way of removing a head is called **zero ablation**. We report a **cost**: by how many per cent the perplexity rose.
+# `gpt2.logits(tokens, write)` calls `write` in each block in place of that ending.
+
+# %% [markdown] tags=["slide"]
+# Removing a head by setting its output to 0 is called **zero ablation**. We report a **cost**: by how many per cent the perplexity rose.
 
 
-# %% tags=["slide"]
+# %%
 def logits_without(heads: Iterable, tokens: Tensor, how: Callable = zero_write) -> Tensor:
     def write(block: int, blends: Tensor, w_o: Tensor) -> Tensor:
         return how(blends, w_o, [h for b, h in heads if b == block])
@@ -78,7 +84,7 @@ def cost(heads: Iterable, how: Callable = zero_write) -> float:
 
 
 # %% [markdown] tags=["predict"]
-# > **Predict.** Head 4.11 is the previous-token head, and 5.5 is an induction head. Head 0.10 (block 0, head 10) was in none of lesson 08's groups. Which will GPT-2 miss most?
+# > **Predict.** Head 4.11 is the previous-token head, and 5.5 is an induction head. Head 0.10 (block 0, head 10) was not among the best at any job in lesson 08. Which will GPT-2 miss most?
 
 # %%
 tried = {head: cost([head]) for head in [(4, 11), (5, 5), (0, 10)]}
@@ -167,7 +173,7 @@ claim("The worst in block 0 is now head 0.1.", max(averaged, key=averaged.get) =
 # Almost nothing, so the "most important head" can be replaced by one constant vector, and so can head 0.0. The costliest in block 0 is now head 0.1 (head one, not head ten), a duplicate-token head whose
 # cost had looked modest.
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # We try two more replacements for head 0.10. One is its mean on other text, which cannot leak this passage. The other is that vector shuffled, which keeps only its size.
 
 
@@ -205,12 +211,13 @@ display(show.bars(ways, "One particular vector will do for head 0.10", x="cost, 
 claim("Its mean on other text does nearly as well.", from_elsewhere, below=5)
 claim("Another vector of the same length does not.", shuffled, above=50)
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # An ablation never measures a head by itself. It compares the head with a replacement, and the answer depends on the replacement. Later blocks were trained to expect head 0.10's average, just as they expect a bias,
 # so zeros give them an input unlike any that they have seen. But a mean is not always the gentler replacement, as head 0.1 showed, since giving every token the same message can be worse than silence.
 # And a constant may not do for head 0.10 on every task. On one about repeated names, Wang and colleagues count it among the duplicate-token heads.
-#
-# This should worry you about lesson 08, where we only zeroed. So here is a shorter form of its copying test, both ways, with a single control of six heads from blocks 2 to 7. (About 15 seconds.)
+
+# %% [markdown] tags=["slide"]
+# This should worry you about lesson 08, where we only zeroed. So here is a shorter form of its copying test, the loss on repeated random tokens, both ways, with a single control of six heads from blocks 2 to 7. <span class="in-jupyter">(About 15 seconds.)</span>
 
 # %%
 torch.manual_seed(SEED)
@@ -243,17 +250,17 @@ claim("For the previous-token heads, means hurt more than zeros.", worse, above=
 left = rise["duplicate token"] / (by_zero["duplicate token"] - by_zero["nothing"])
 claim("With means, under half of the duplicate-token damage remains.", left, below=0.5)
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # Both halves of the induction circuit pass. For the previous-token heads, means hurt far more than zeros, perhaps because a false message in
 # every key misleads more than a missing one. For the duplicate-token heads, it was mostly their averages that were missed.
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # ## Removing several
 #
 # Removing heads for good, to make a model smaller, is called **pruning**. The obvious plan is to remove the heads that cost least, and to add up their costs to see what that will do.
 
 # %% [markdown] tags=["predict"]
-# > **Predict.** Each of the 60 cheapest heads costs under 1%, and many have negative costs. We zero all 60 at once, on the same passage. Is the cost below the sum of theirs, close to it, or above it? (About 15 seconds.)
+# > **Predict.** Each of the 60 cheapest heads costs under 1%, and many have negative costs. We zero all 60 at once, on the same passage. Is the cost below the sum of theirs, close to it, or above it? <span class="in-jupyter">(About 15 seconds.)</span>
 
 # %%
 counts = [0, 20, 40, 60]
@@ -283,11 +290,12 @@ claim("On held-out text, they cost over 25% with either replacement.", gentler, 
 # %% [markdown]
 # Other models have fared better. Voita and colleagues removed 38 of the 48 heads that read the source sentence in a translation model, and lost only 0.15
 # BLEU, but they went on training as they pruned.
-#
+
+# %% [markdown] tags=["slide"]
 # Two things set our joint costs apart from the single ones. With zeros, the heads' missing averages pile up, and the gap between the table's two columns shows that this is most of the harm.
 # What is left with means fits lesson 08's redundancy: each single cost was measured with all the other heads there to cover.
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # ## Your turn
 #
 # Choose which heads to switch off, and a text. <span class="in-jupyter">Click a head to switch it, and type any text. Your functions do the ablating.</span> The five induction heads are off to begin with, and
@@ -322,10 +330,10 @@ show.explore(
     off=show.head_switches(gpt2, off=groups["induction"]),
 )
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # ## Optional: heads that seem to do harm
 #
-# You can skip from here to the quiz. Some removals *lowered* the perplexity, so we try those heads again, on as many tokens of the second passage. (About 10 seconds.)
+# You can skip from here to the quiz. Some removals *lowered* the perplexity, so we try those heads again, on as many tokens of the second passage. <span class="in-jupyter">(About 10 seconds.)</span>
 
 # %%
 helpful, other = [head for head in cheapest_first if zeroed[head] < 0], second[:N_TOKENS]
@@ -345,8 +353,10 @@ display(show.bars(bars, title, x="cost on the second passage, in per cent"))
 claim("Under two thirds of the removals help again.", n_again / len(helpful), below=2 / 3)
 claim("Removed together, they help with neither replacement.", min(joint.values()), above=0)
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # We picked these heads out of 144 by their results, so much of their help was luck that did not carry over. Where the two lower bars differ, the cause is the trap that you have just met: zeros also remove the heads' averages, and those losses pile up.
+
+# %% [markdown]
 # Even a small cost with means, on one short text, would not make these heads safe to prune. On all 512 tokens, the table above found a real cost for the 40 cheapest.
 
 # %% [markdown] tags=["slide"]
@@ -367,7 +377,7 @@ from course_utils.core import gated_write
 # - Multiply, and do not assign. But `blends * gates` would line the gates up with the last axis, `d_head`.
 # - `gates[:, None, None]` has shape `(n_heads, 1, 1)`, which lines up with the heads.
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # Removing a head moves its gate $g$ by −1. If the slope held all the way, the loss $L$ would change by minus the gate's gradient, which is written $-\partial L / \partial g$. Perplexity is $e^L$, so a rise of 0.01 in the loss
 # raises it by about 1%. We therefore multiply by 100.
 

@@ -30,7 +30,7 @@ extend_cache = recall("extend_cache")
 #
 # Take two dimensions of a query, and draw them as an arrow, like a hand on a clock. RoPE turns that arrow by an angle of `position * speed`, and does the same to the keys.
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # One pair would not be enough, because its hand comes round again every few tokens. So, like a clock, a head has fast hands and slow ones. A head of width 64 has 32 pairs, in which dimension `i` goes with dimension `i + 32`.
 # Pair `i` has the speed `base ** (-i / 32)`, where `base` is a large constant. Pair 0 turns one radian a token, so it tells neighbours apart. The slowest pairs hardly move in a thousand tokens, so they can match on content at almost any distance.
 
@@ -96,7 +96,7 @@ from course_utils.core import rotary_attention
 # %% [markdown]
 # ## SmolLM2 on your code
 #
-# **The next code cell downloads 269 MB**, the first time. Later the lesson loads GPT-2 too (548 MB), and it needs about 2.5 GB of memory.
+# SmolLM2 is a **download of 269 MB**, needed only once. Later the lesson loads GPT-2 too (548 MB), and it needs about 2.5 GB of memory.
 
 # %% [markdown]
 # SmolLM2 is a small model of the same design as Llama. `model.using(f)` is the same model with `f` in charge of the attention and the cache, in every block.
@@ -158,7 +158,7 @@ show.explore(one_group, block=show.slider(0, 29, 19), group=show.slider(0, 2, 1)
 # Neither. A key says many things about its token, and each query can ask about a different one. We picked a lively group: browse, and you will find many whose
 # members look alike. To see them all, try `show.atlas(smol, "your text")`.
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # ## Fewer bits
 #
 # A cache's size is a count of numbers, times the bytes that each takes. The simplest saving is in the second factor, and is called **quantization**. GPT-2's numbers are 32-bit floats. In their place we can keep, for each vector,
@@ -177,7 +177,7 @@ from course_utils.core import quantize
 # - `n_bits` bits give `2**n_bits` levels. How many steps lie between the lowest and the highest?
 # - Solve `x = low + codes * step` for the codes, and `.round()` them. If the step is 0, divide by 1 instead, with `torch.where`.
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # Now every key and value of GPT-2 goes through your function. A real server would pack the codes into bytes. We only round the numbers, which gives the same results,
 # and count the bytes that packing would take, including 4 each for every vector's `low` and `step`.
 
@@ -219,7 +219,7 @@ claim("3 bits raise it by more than that.", rise[3], above=0.1)
 # %% [markdown] tags=["explanation"]
 # Four, which is only 16 levels, and takes under a sixth of the memory. Each bit less doubles the step, and so the error, which is why the damage then comes quickly.
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # ## Fewer KV heads
 #
 # The other factor is the count of numbers. SmolLM2 was trained to share its KV heads. To make GPT-2 share, we average the keys and values of neighbouring heads, as `pool_heads` did in lesson 06.
@@ -266,7 +266,7 @@ claim("Halving the cache this way multiplies the perplexity by over 5.", damage,
 # You can skip from here to the quiz. There is a better way to keep fewer numbers. Concatenate a token's 12 keys and 12 values, and you have one vector of 1,536 dimensions.
 # Project that down to a shorter vector, the **latent**, cache only that, and project it back up when the keys and values are needed.
 #
-# To choose the projection, we collect such vectors while GPT-2 reads some text, which is called **calibration**. That text must not be the one that we score on. (About 10 seconds.)
+# To choose the projection, we collect such vectors while GPT-2 reads some text, which is called **calibration**. That text must not be the one that we score on. <span class="in-jupyter">(About 10 seconds.)</span>
 
 # %% tags=["varies"]
 samples = [[] for _ in range(12)]
@@ -276,7 +276,7 @@ for chunk in gpt2.encode(calibration_text(is_wikitext))[:4096].split(512):
 samples = [torch.cat(rows) for rows in samples]
 print("For each block:", tuple(samples[0].shape))
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # Picture those vectors as a cloud of points. If a cloud in three dimensions is flat, like a pancake, then two numbers place a point almost as well as three. You keep the
 # directions in which the cloud is wide, and drop those in which it is thin. These are its **principal directions**, and finding them is called principal component analysis (PCA).
 
@@ -345,7 +345,7 @@ def with_latents(widths: list[int]) -> Model:
 
 
 # %% [markdown] tags=["predict"]
-# > **Predict.** A latent of 384 takes a quarter of the memory, which is about what 8 bits took. Which of the two gives the lower perplexity? (About 15 seconds.)
+# > **Predict.** A latent of 384 takes a quarter of the memory, which is about what 8 bits took. Which of the two gives the lower perplexity? <span class="in-jupyter">(About 15 seconds.)</span>
 
 # %%
 latent = {width: measure(with_latents([width] * 12)) for width in [768, 512, 384, 256, 192]}
@@ -370,8 +370,11 @@ claim("Even 6 bits, which take less memory, do better than that.", gap, above=0.
 # %% [markdown] tags=["explanation"]
 # Fewer bits do. Rounding keeps every direction, a little blurred, while a latent drops some directions altogether. Both are far better than pooling, which averages unrelated dimensions.
 
+# %% [markdown] tags=["slide"]
+# The two methods shrink different factors, so they can be combined. Here we quantize the latent itself.
+
 # %% [markdown]
-# The two methods shrink different factors, so they can be combined. Here we quantize the latent itself. `latent_attention` has no step for rounding, so this cell projects down, rounds, and projects up by itself.
+# `latent_attention` has no step for rounding, so this cell projects down, rounds, and projects up by itself.
 
 
 # %%
@@ -400,13 +403,14 @@ claim(
     "Together they beat 3 bits on memory and on quality.", all(both[m] < alone[m] for m in both)
 )
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # At about 9 kB a token, an eighth of the cache, the combination keeps the perplexity that either method alone has lost. A latent of 768 is free because all 1,536 numbers are projections of one vector of 768.
 # A model with few KV heads may already cache fewer numbers than its stream has, and then it has no such free half.
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # A cached latent is the idea behind **multi-head latent attention** (MLA). DeepSeek-V3 has 128 heads, and caches only 576 numbers a token in each block. It is trained with the latent in place, so it learns what to keep, whereas we kept what varies most.
-#
+
+# %% [markdown]
 # Rebuilding every old key at every step costs time, but it can be avoided. If $c$ is a token's latent and $W^{UK}$ is the matrix that rebuilds one head's key from it, the score is
 #
 # $$q \cdot (c\, W^{UK}) = \big(q\, (W^{UK})^\top\big) \cdot c$$

@@ -93,7 +93,7 @@ claim("The healthy layer passes both tests, and so do four faulty ones.", is_fiv
 # %% [markdown] tags=["explanation"]
 # Four. A layer can be causal, and agree with itself, and still be wrong. (A number such as 2e-07 is only rounding.)
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # This viewer puts a layer beside the healthy one. <span class="in-jupyter">Add cells, and try experiments of your own too.</span>
 
 
@@ -121,7 +121,7 @@ show.explore(compare, layer=list("ABCDEFGH"), head=show.slider(0, 3, 1), fed=way
 # %% [markdown]
 # ### Exercise: name the faults
 #
-# Give each layer its fault, in quotes, spelt as in the table. You can fill in a few at a time.
+# Give each layer its fault, in quotes, spelt as in the table of faults. You can fill in a few at a time.
 
 # %% tags=["answer"]
 faults = {
@@ -141,7 +141,7 @@ diagnose(layers, faults)
 # - Of those that pass both tests, all but one differ in their patterns, if you try every head: look for sharper weights, an empty diagonal, and a difference in only some heads. For the last, print the shapes of all that it returns.
 
 # %% [markdown]
-# For another deal, which has no solution to peek at, run `more = mystery_layers(case=1)` in a new cell. Mark your guesses with `diagnose(more, {"A": ...})`.
+# <span class="in-jupyter">For another deal, which has no solution to peek at, run `more = mystery_layers(case=1)` in a new cell. Mark your guesses with `diagnose(more, {"A": ...})`.</span>
 
 # %% [markdown] tags=["slide"]
 # ## 2. The design
@@ -151,7 +151,8 @@ diagnose(layers, faults)
 # - It scores at least **0.95**.
 # - Its cache takes at most **96 bytes a token**, at 4 bytes a number.
 # - `n_heads * d_head` is at most 96, and `n_kv_heads` divides `n_heads`.
-#
+
+# %% [markdown]
 # This function trains a design, and measures its cache.
 
 # %%
@@ -193,7 +194,7 @@ marked = mark_design(design, measure)
 # - Whatever a head hands over must first have fitted in the cached values.
 
 # %% [markdown] tags=["predict"]
-# > **Predict.** Here are three rival designs, each within the budget. How many of them reach 0.95? Add any of your own. (About 10 seconds.)
+# > **Predict.** Three rival designs are within the budget. Their `n_heads`, `n_kv_heads` and `d_head` are (4, 1, 12), (5, 1, 6) and (6, 6, 2). How many of them reach 0.95? <span class="in-jupyter">Add any of your own.</span> <span class="in-jupyter">(About 10 seconds.)</span>
 
 # %%
 rivals = [(4, 1, 12), (5, 1, 6), (6, 6, 2)]  # n_heads, n_kv_heads, d_head
@@ -214,10 +215,13 @@ for sizes in sorted({(4, 1, 12), (5, 1, 6), (6, 6, 2)} & set(trials)):
 # None. The first has a head too few, so its ceiling is 0.8. The second's values cannot hold a payload, and the third's heads each carry a quarter of one.
 #
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # ## 3. An open study
 #
-# Here is a worked study, to copy for a head and a text of your own. Our text is a short story that comes with the course. (GPT-2 is a **download of 548 MB** if you do not have it yet.)
+# Here is a worked study, to copy for a head and a text of your own. We study GPT-2's head 5.1, with 5.2 as its control, on a short story that comes with the course.
+
+# %% [markdown]
+# (GPT-2 is a **download of 548 MB** if you do not have it yet.)
 
 # %%
 gpt2 = load_model("gpt2")
@@ -229,7 +233,7 @@ tokens = gpt2.encode(story[:10_000])[:512]
 if len(tokens) < 20:
     raise ValueError(f"The file has only {len(tokens)} tokens. Choose one with a page or more.")
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # **Look.** Many heads rest on the sink for most tokens, so go to where yours is busiest: the queries that put the most weight on one key, other than the sink.
 
 
@@ -251,7 +255,7 @@ show.table(reads, "query")
 # **Guess, in a form that could be wrong.** The key usually follows an earlier copy of the query. So our guess is that *head 5.1 helps to predict a token
 # when that token and the one before it have already appeared as a pair.*
 #
-# **Intervene, with a control.** `study` replaces some heads by their means, and reports the rise in the loss where they should matter, and elsewhere.
+# **Intervene, with a control.** We replace some heads by their means, and report the rise in the loss where they should matter, and elsewhere.
 
 
 # %%
@@ -291,12 +295,12 @@ if studied == (5, 1) and story == read_text(SAMPLE_FILE):
 # %% [markdown] tags=["explanation"]
 # About 0, like its control. The test did not support our guess.
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # One head on one text is a narrow test. A common pair such as "of the" may be easy without any copying, and other heads may cover for this one.
 # So we widen the test, changing one thing at a time: a text that repeats invented names, and all five induction heads in place of one.
 
 # %% [markdown] tags=["predict"]
-# > **Predict.** To make the loss on the repeated pairs rise by over 0.5, do we need the new text, all five heads, or both? (About 10 seconds.)
+# > **Predict.** To make the loss on the repeated pairs rise by over 0.5, do we need the new text, all five heads, or both? <span class="in-jupyter">(About 10 seconds.)</span>
 
 # %%
 names = gpt2.encode(
@@ -337,7 +341,7 @@ claim(
 #
 # Then run a study of your own, by changing `studied`, `control`, the file and `should_matter`. Two questions are still open. Does GPT-2 use head 4.3, which found subjects in lesson 08? And why, in lesson 09, did head 0.1 cost far more as its mean than as zeros?
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # ## 4. Finish the block
 #
 # You have not yet written one part of GPT-2's block: the MLP, which has two projections with biases, and a nonlinear **activation function** called **GELU**. GELU
@@ -364,10 +368,11 @@ claim("This is GPT-2's MLP.", torch.allclose(mlp(rows, *its_weights), real(rows)
 leak = future_leak(lambda x, cache: (mlp(x, *its_weights), None, None), rows)
 claim("It leaks nothing, because it never looks at another token.", leak < 1e-4)
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # Papers call this the feed-forward network, and write it $\text{FFN}(x) = \text{GELU}(x W_1 + b_1)\, W_2 + b_2$. It never looks at another token, and nor do the norms, so attention is the only place in a transformer where tokens meet.
 # You have now written attention, the MLP, and the block that holds them.
-#
+
+# %% [markdown] tags=["slide"]
 # ## Our reports
 #
 # **The design.** Query heads add patterns, and cost no cache, but each hands over at most `d_head` numbers. The cache pays for `n_kv_heads * d_head`. So use a query head for each request, and let them share one KV head that is just wide enough for a payload.

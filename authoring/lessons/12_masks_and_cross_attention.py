@@ -75,7 +75,7 @@ from course_utils.core import padding_mask
 # - `tokens != pad` has the right values, in the shape `(batch, n_key)`. Which of the scores' four axes does each of its two belong on?
 # - `None` in an index adds an axis of length 1, as in `t[:, None]`. You need two.
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # Masks combine with `&`: a key may be read if every mask allows it. Here are the five that you will meet most. "Both" is causal and padded. In "cross", four queries from another sequence read the six keys, as you will see later.
 
 
@@ -94,10 +94,13 @@ def five_masks(length: int, pads: str) -> show.Picture:
 
 show.explore(five_masks, length=show.slider(1, 6, 4), pads=["right", "left"])
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # ## Attention under any mask
 #
-# Sequences that are about to be continued are padded on the left, so that they all end in the same place. Try that in the explorer above, and look at the top rows of "both".
+# Sequences that are about to be continued are padded on the left, so that they all end in the same place.
+
+# %% [markdown]
+# Try that in the explorer above, and look at the top rows of "both".
 
 # %% [markdown] tags=["predict"]
 # > **Predict.** In "▫ ▫ It slept", the first pad may read no key at all. We run two blocks twice, once hiding scores with −∞, and once with −10⁹. In how many of the two runs is the vector for "slept" still right?
@@ -205,7 +208,7 @@ same = torch.allclose(last_output(on_the_left, position_ids), unpadded, atol=1e-
 claim("With these positions, the batch makes no difference.", same)
 position_ids
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # ## Other people's masks
 #
 # PyTorch has a function and a ready-made layer, or *module*, for attention, and each takes a mask of True and False.
@@ -272,7 +275,7 @@ def strings(size: int) -> tuple[Tensor, Tensor]:
 
 print(*strings(1), sep="\n")
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # The encoder is your `cross_attention` with the same sequence on both sides, which makes it self-attention. Then ten learned vectors, one for each place in the answer, read the encoder's output.
 
 
@@ -317,7 +320,7 @@ def trained(causal: bool) -> dict[str, Tensor]:
 
 
 # %% [markdown] tags=["predict"]
-# > **Predict.** One model's encoder is bidirectional. We give the other's a causal mask, but its cross-attention can still read every digit. Do they reverse equally well? We also test the first with more pads, and with no padding mask. (About 15 seconds.)
+# > **Predict.** One model's encoder is bidirectional. We give the other's a causal mask, but its cross-attention can still read every digit. Do they reverse equally well? We also test the first with more pads, and with no padding mask. <span class="in-jupyter">(About 15 seconds.)</span>
 
 # %%
 bidirectional, causal = trained(causal=False), trained(causal=True)
@@ -348,7 +351,7 @@ claim("With a causal mask, the encoder does worse.", best - when_causal, above=0
 # %% [markdown] tags=["explanation"]
 # No. A digit's place in the answer depends on how many digits come *after* it, and under the causal mask its vector cannot find that out. When a text is all there from the start, an encoder can read it both ways.
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # In this cross pattern, each row is a place in the answer, labelled with the digit that is written there, and each column is a digit of the input. <span class="in-jupyter">Type 4 to 10 digits, and press Enter.</span> Where a row reads the wrong digit, see whether the other head makes up for it.
 
 
@@ -364,7 +367,7 @@ def look_across(digits: str, head: int) -> show.Picture:
 
 show.explore(look_across, digits="3141592", head=show.slider(0, 1, 0))
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # ## Masks at a glance
 #
 # Here are the conventions that you will meet. Look yours up every time.

@@ -56,7 +56,7 @@ class Widen(nn.Module):
 # %% [markdown] tags=["explanation"]
 # `(6, 3)`, where ours would have been `(3, 6)`. `nn.Linear` stores (out, in), and computes `x @ weight.T + bias`. Most of attention's matrices are square, so a weight that is copied without its `.T` raises no error.
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # **Dropout** zeroes some numbers at random during training, so that a model cannot lean on any one of them. Attention applies it to the pattern.
 # `module.eval()` turns it off, in the module and all its parts, and `module.train()` turns it back on.
 
@@ -158,10 +158,13 @@ from course_utils.core import training_step
 # - A step must use this batch's gradient, and none left over from the last.
 # - Find the loss, clear, go backward, and step. `loss.item()` is the plain number.
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # ## A model of characters
 #
-# Our tokens are characters, and our text is the language reference that comes with Python, less its repeated paragraphs. To train on a text of your own, in any script, put its name in `MY_FILE`.
+# Our tokens are characters, and our text is the language reference that comes with Python, less its repeated paragraphs.
+
+# %% [markdown]
+# To train on a text of your own, in any script, put its name in `MY_FILE`.
 # It needs 10,000 characters, and does better with ten times that.
 
 # %%
@@ -176,7 +179,7 @@ else:
 if len(text) < 10_000:
     raise ValueError(f"The text has {len(text):,} characters. Choose one with 10,000 or more.")
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # The vocabulary is the text's characters, up to the 1,000 commonest. We keep the last tenth of the text **held out**, which means that it is never trained on, and is used only for measuring.
 # We train on random stretches of 33 characters, which give 32 inputs, each with the next character as its target.
 
@@ -259,7 +262,7 @@ def held_out_loss(model: Writer) -> float:
 
 
 # %% [markdown]
-# The next cell defines the picture that you will watch during training, and tries a model that has had none.
+# First we try a model that has had no training. <span class="in-jupyter">The next cell also defines the picture that you will watch as it trains.</span>
 
 
 # %% tags=["result", "varies"]
@@ -276,11 +279,11 @@ def progress_picture(so_far: tuple[Writer, list[float]]) -> show.Picture:
 torch.manual_seed(SEED)
 print("Untrained, it writes:", sample(Writer(n_heads=4), 40))
 
-# %% [markdown]
-# Here is the training loop. **AdamW** is the usual optimiser. The size of its steps is set by the **learning rate**, which a **schedule** raises at first, and then lowers.
+# %% [markdown] tags=["slide"]
+# The training loop repeats your step 600 times. **AdamW** is the usual optimiser. The size of its steps is set by the **learning rate**, which a **schedule** raises at first, and then lowers.
 
 
-# %% tags=["slide"]
+# %%
 def trained(steps: int = 600, **design: int) -> tuple[Writer, list[float]]:
     torch.manual_seed(SEED)
     model, losses, began = Writer(**design), [], time.monotonic()
@@ -299,8 +302,10 @@ four_heads, losses = trained(n_heads=4)
 display(progress_picture((four_heads, losses)))
 print(sample(four_heads, 200))
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # A few seconds of training buy things that look like words, but no sense. Is the loss good? It means little without a **baseline** to beat. The simplest is a **bigram** model, which counts how often each character follows each other one.
+
+# %% [markdown]
 # `index_put_` adds 1 for each pair, and the logs of the counts serve as logits, because softmax turns them back into shares.
 
 # %% tags=["varies"]
@@ -311,13 +316,13 @@ gain = by_pairs - held_out_loss(four_heads)
 print(f"Held-out loss: {by_pairs:.2f} by counting pairs, {by_pairs - gain:.2f} for your model")
 claim("Your model uses more than the last character.", gain, above=0.4)
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # ## One head or four?
 #
 # Lesson 02's task was made to need several heads. Text was not.
 
 # %% [markdown] tags=["predict"]
-# > **Predict.** At the same width and parameters, how does one head of 64 compare with four of 16 on text? And does a second block widen the gap, or narrow it? (About 20 seconds a cell.)
+# > **Predict.** At the same width and parameters, how does one head of 64 compare with four of 16 on text? And does a second block widen the gap, or narrow it? <span class="in-jupyter">(About 20 seconds a cell.)</span>
 
 # %%
 loss_of = {(1, 4): held_out_loss(four_heads)}  # by (n_blocks, n_heads)
@@ -388,8 +393,8 @@ def patterns_of(model: Writer, tokens: Tensor) -> Tensor:
     return torch.cat(found)  # (block, head, n_query, n_key)
 
 
-# %% [markdown]
-# The next cell opens the two-block model's patterns, on a line of its own writing, in an **atlas**. Point at a thumbnail to enlarge
+# %% [markdown] tags=["slide"]
+# Here are the two-block model's patterns, on a line of its own writing, in an **atlas**. Point at a thumbnail to enlarge
 # that head. Can you find heads that read one character back, two back, or the last space, which is drawn as a dot?
 
 # %% tags=["explorer", "varies"]
@@ -397,7 +402,7 @@ line = sample(two_blocks, 28)
 seen = patterns_of(two_blocks, torch.tensor([number_of[c] for c in line]))
 show.atlas_of(seen, list(line.replace(" ", "·")))
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # ## Sharing, trained in
 #
 # In lesson 06, pooling the KV heads of a finished layer broke it. Here is the fair test of sharing: a twin of your first model, with a single KV head from the start.
@@ -410,8 +415,8 @@ display(show.table({name: {"held-out loss": loss} for name, loss in rivals.items
 lead = rivals["1 wide head"] - rivals["4 heads on 1 KV head"]
 claim("Four heads that share still beat one wide head.", lead, above=0.03)
 
-# %% [markdown]
-# On our text, with a cache a quarter of the size, the model does better than the one wide head, which saves no cache at all. Both gaps in the table are small, and on some seeds sharing costs nothing, so change `SEED` and run the lesson again before you trust either. Lesson 06's table shows what sharing has cost in large models.
+# %% [markdown] tags=["slide"]
+# On our text, with a cache a quarter of the size, the model does better than the one wide head, which saves no cache at all. Both gaps in the table are small, and on some seeds sharing costs nothing. <span class="in-jupyter">Change `SEED` and run the lesson again before you trust either gap.</span> Lesson 06's table shows what sharing has cost in large models.
 
 # %% [markdown]
 # ## Check yourself

@@ -47,7 +47,7 @@ claim("At 131,072 tokens, 32 patterns take over 2 TB.", at_full_length > 2e12)
 # %% [markdown] tags=["explanation"]
 # Terabytes: 2.2 of them. The cost is **quadratic**, growing with the square of the length. Yet the pattern is only a means to the output, which is tiny beside it.
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # ## A softmax in pieces
 #
 # We would like to look at a few keys, sum up what they say, and throw their scores away. Try it with one query, four keys, and values that are single numbers.
@@ -69,10 +69,10 @@ claim("The second half's share is about 0.9.", share, above=0.85, below=0.95)
 # %% [markdown] tags=["explanation"]
 # About 90%, since it has the higher scores. But its own softmax divided that fact away, so the two outputs alone cannot tell you how to mix them.
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # Next we keep more from each half. The output is the sum of exp(score) × value, divided by the sum of exp(score). So we keep both sums, as `weighted` and `total`, and put off the division.
 
-# %% tags=["slide"]
+# %%
 totals = [scores[half].exp().sum() for half in halves]
 weighted = [scores[half].exp() @ values[half] for half in halves]
 claim(
@@ -122,11 +122,11 @@ from course_utils.core import tiled_attention
 #
 # After the last tile the output is $o / \ell$. These three are all that a query needs to remember of the keys that it has seen, so a tile's scores can be thrown away as soon as they have been used.
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # We time `tiled_attention` beside PyTorch's **fused kernel**, one compiled routine that does all the steps.
 
 # %% [markdown] tags=["predict"]
-# > **Predict.** At 8,192 tokens, your tiles take over a hundred turns of a Python loop, where plain attention takes a few large operations. Does saving memory cost time? (About 15 seconds.)
+# > **Predict.** At 8,192 tokens, your tiles take over a hundred turns of a Python loop, where plain attention takes a few large operations. Does saving memory cost time? <span class="in-jupyter">(About 15 seconds.)</span>
 
 # %%
 ways = {
@@ -144,10 +144,11 @@ claim("The tiles give the same output: nothing is approximate.", same)
 # %% [markdown] tags=["explanation"]
 # No, the tiles are usually several times faster. The plain form writes 537 MB of scores to memory and reads them back, for the scale, for the mask and for the softmax. A tile is 2 MB, and stays close to the processor. Nearly half of the tiles are skipped, too. The fused kernel works in the same way.
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # Attention in tiles is the idea of **FlashAttention**. Its GPU kernel does all of a tile's steps in one program, inside the chip's small fast memory, and never writes the scores out.
 # When training needs the scores for its gradients, in the **backward pass**, it works them out again. The arithmetic is still quadratic, and there is no pattern to look at afterwards.
-#
+
+# %% [markdown]
 # Now run GPT-2 on your tiles. We measure its perplexity, as in lesson 07. (**A download of 548 MB**, if you do not have it yet.)
 
 # %% tags=["varies"]
@@ -186,7 +187,9 @@ show.explore(draw_window, window=show.slider(1, 16, 4), n_sinks=show.slider(0, 4
 
 # %% [markdown]
 # The next function puts your mask in every block of a model. It shows what a window does to the result, but it still computes every score. The saving comes when tiles outside the window are skipped, or the cache is trimmed, as it will be below.
-# We try GPT-2, and SmolLM2 (**269 MB**), which has grouped queries and [rotary positions](10_shrinking_a_real_cache.ipynb).
+
+# %% [markdown] tags=["slide"]
+# We try a window on GPT-2, and on SmolLM2 (**269 MB**), which has grouped queries and [rotary positions](10_shrinking_a_real_cache.ipynb).
 
 
 # %%
@@ -204,7 +207,7 @@ def perplexities(window: int, n_sinks: int = 0) -> dict[str, float]:
 
 
 # %% [markdown] tags=["predict"]
-# > **Predict.** GPT-2's perplexity is in the twenties. Each token may now read only the last 64, which is about three sentences. Does the perplexity rise by a tenth, double, or go into the thousands? (About 15 seconds.)
+# > **Predict.** GPT-2's perplexity is in the twenties. Each token may now read only the last 64, which is about three sentences. Does the perplexity rise by a tenth, double, or go into the thousands? <span class="in-jupyter">(About 15 seconds.)</span>
 
 # %%
 results = {"every key": perplexities(512), "the last 64": perplexities(64)}
@@ -222,7 +225,7 @@ claim("Both models get over five times worse.", min(rises), above=5)
 # Into the thousands. That is far worse than GPT-2 does on a text that is only 64 tokens long, so something more than the lost words is wrong.
 
 # %% [markdown] tags=["predict"]
-# > **Predict.** Each token still reads 64 keys, but we swap the oldest of them for one that is hundreds of tokens away: the first of the text. Does GPT-2's perplexity stay in the thousands, fall to hundreds, or fall to tens? (About 15 seconds.)
+# > **Predict.** Each token still reads 64 keys, but we swap the oldest of them for one that is hundreds of tokens away: the first of the text. Does GPT-2's perplexity stay in the thousands, fall to hundreds, or fall to tens? <span class="in-jupyter">(About 15 seconds.)</span>
 
 # %%
 results["the first 1 and last 63"] = perplexities(63, n_sinks=1)
@@ -238,7 +241,7 @@ for name in ["gpt2", "smollm2"]:
 # It falls to tens, though not all the way back. A head's weights must add up to 1, so a head with nothing to fetch parks them on the first token, the **attention sink** of
 # [lesson 07](07_your_layer_runs_gpt2.ipynb). Take that away, and the weight lands on other tokens.
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # What does a window lose, even with those first keys? We give GPT-2 100 random tokens, and then the same 100 again. The only way to guess the second copy is to read the first, about 100 tokens back.
 # Perfect copying has a cross-entropy of 0, and a blind guess about 11.
 

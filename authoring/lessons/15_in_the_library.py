@@ -51,7 +51,7 @@ theirs = smol.model.layers[0].self_attn
 {name: tuple(weight.shape) for name, weight in theirs.named_parameters()}
 
 # %% [markdown]
-# SmolLM2 runs on Llama's code. The next cell shows that code, as it is installed on your machine. (It is the library's text, so the worked edition keeps no copy of it.)
+# SmolLM2 runs on Llama's code. In the notebook, the next cell shows that code, as it is installed on your machine. (It is the library's text, so the worked edition keeps no copy of it.)
 
 # %% tags=["varies", "unsaved"]
 llama = inspect.getmodule(theirs)
@@ -59,7 +59,7 @@ parts = [llama.LlamaAttention, llama.eager_attention_forward]
 Code("\n\n".join(map(inspect.getsource, parts)), language="python")
 
 # %% [markdown] tags=["slide"]
-# Find each of these in `LlamaAttention`. Notice that keys are cached after they are rotated, so each is turned once, and before they are repeated, so the cache holds 3 heads and not 9.
+# This table translates `LlamaAttention`, SmolLM2's layer. <span class="in-jupyter">Find each row in its code.</span> Keys are cached after they are rotated, so each is turned once, and before they are repeated, so the cache holds 3 heads and not 9.
 #
 # | In this course | In the library | In the paper |
 # |:--|:--|:--|
@@ -73,8 +73,11 @@ Code("\n\n".join(map(inspect.getsource, parts)), language="python")
 # | `allowed` | `attention_mask`, which is added | the mask |
 # | the pattern | `attn_weights` | softmax(QKᵀ / √d_k) |
 
+# %% [markdown] tags=["slide"]
+# Your `MultiHeadAttention` already uses the names `q_proj` to `o_proj`, so it can load SmolLM2's weights as they are.
+
 # %% [markdown]
-# Your `MultiHeadAttention` already uses the names `q_proj` to `o_proj`, so it can load these weights as they are. The library's layer wants its mask
+# The library's layer wants its mask
 # as numbers to add: `torch.where` puts 0 where a key is allowed, and the most negative float elsewhere.
 
 # %%
@@ -106,7 +109,7 @@ claim("Only the first position matches.", (gaps < 1e-5).tolist() == [True] + [Fa
 # %% [markdown] tags=["explanation"]
 # One. The first token can read only itself, so its scores do not matter. A test on a single token, or on the first position, cannot find a fault in rotary positions.
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # Next we add the positions. There are two **rotary layouts**. Your `rotate`, like the library's Llama code, pairs dimension `i` with dimension `i + 32`. Meta's original Llama code pairs
 # neighbours: 0 with 1, 2 with 3, and so on, which is called **interleaved**. To get that from `rotate`, we put the even dimensions first.
 
@@ -175,7 +178,7 @@ del deepseek["kv_lora_rank"]  # which the reference would warn about
 too_large = config_cache_bytes(deepseek, 1, 2) / true_size
 claim("For DeepSeek-V3 the formula is over 20 times too large.", too_large, above=20)
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # ## Put your own in its place
 #
 # The library does the projections, the positions and the cache, and then calls a function that you may replace.
@@ -192,7 +195,7 @@ from course_utils.core import library_attention
 # - Nothing here is causal unless `added` makes it so, and `scaling` takes the place of the root of `d_head`.
 # - Use `repeat_kv` on the keys and values. At the end, swap the output's head and position axes, but do not merge them.
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # `plug` takes what the library passes, and hands it to your function. It adds any `position_bias`, a learned score for each distance, to the mask. Some models pass things that your function knows nothing of: gpt-oss has an extra learned score in each softmax (`s_aux`), and Gemma 2 a limit on the scores (`softcap`). To ignore those would give wrong
 # logits in silence, so `plug` refuses them. We register it under a name, which `set_attn_implementation` then selects.
 
@@ -237,7 +240,7 @@ claim("There is no causal mask.", bool(pattern.triu(1).sum() > 0.1))
 # It passes no mask. So a right function gives wrong logits, with no error.
 
 # %% [markdown]
-# A function is registered in two lists, and the second says what form of mask it wants. Yours adds its mask to the scores, as eager does.
+# A function is registered in two lists, and the second says what form of mask it wants. Yours adds its mask to the scores, as eager does. Here `smol` is SmolLM2, and `eager` holds the logits that eager attention gives for `tokens`.
 
 # %% tags=["slide"]
 transformers.AttentionInterface.register("mine", plug)
@@ -246,7 +249,7 @@ use(smol, "mine")
 claim("A decoder: equal to eager.", torch.allclose(smol(tokens).logits, eager, atol=1e-3))
 print(smol_tokenizer.decode(smol.generate(tokens, max_new_tokens=3, do_sample=False)[0]))
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # ## An encoder
 #
 # all-MiniLM-L6-v2 is a small BERT that turns a sentence into one vector, for search. That **sentence embedding** is the mean of the real tokens' outputs. Two are compared by their
@@ -298,7 +301,7 @@ claim("Without it, it does.", cosines["without it"], above=0.8, below=0.95)
 # %% [markdown] tags=["explanation"]
 # About 0.9. Every real token has read the pads, in every block. A search would give different results from one batch to the next, and raise no error.
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # `show.atlas_of` opens the atlas on any model's patterns. An encoder has no causal mask, so its heads can read ahead: sort by "next token" to find those that do. Its tokenizer adds [CLS] and [SEP] at the ends, and ## marks the rest of a word.
 
 # %% tags=["explorer"]
@@ -306,12 +309,12 @@ encoded = mini_tokenizer(sentences[1], return_tensors="pt")
 seen = mini(encoded.input_ids, output_attentions=True).attentions
 show.atlas_of(seen, [mini_tokenizer.decode(token) for token in encoded.input_ids[0]])
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # ## A translator
 #
 # t5-small has an encoder, a decoder and cross-attention. It passes a `scaling` of 1, and it marks positions by a learned `position_bias` that is added to the scores.
 
-# %% tags=["slide"]
+# %%
 t5, t5_tokenizer = load("t5", transformers.AutoModelForSeq2SeqLM)
 sentence = "I have seen the black cat."  # or a short one of your own
 request = f"translate English to German: {sentence}"
@@ -326,7 +329,7 @@ claim(
 )
 
 # %% [markdown] tags=["predict"]
-# > **Predict.** The German is "Ich habe die schwarze Katze gesehen", or word for word "I have the black cat seen". As the model writes "habe", which English word does its cross-attention read most: "I", "have" or "seen"?
+# > **Predict.** The model translates "I have seen the black cat" as "Ich habe die schwarze Katze gesehen", or word for word "I have the black cat seen". As the model writes "habe", which English word does its cross-attention read most: "I", "have" or "seen"?
 
 # %%
 across = torch.cat(by_mine.cross_attentions)  # (block, head, German token, English token)
@@ -346,19 +349,26 @@ if {"habe", "gesehen"} <= set(written) and "seen" in read:
 # %% [markdown] tags=["explanation"]
 # "seen", perhaps because German chooses between "habe" and "bin" by the main verb. "gesehen" reads it again at the end, so cross-attention can follow a change of word order.
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # That picture is a mean of 24 heads, and leaves out the request, so its rows add up to less than 1. Each row is labelled with the token being written, in which · is a space and `</s>` ends the text.
-#
-# Here are all 48 heads. Only some follow the words, and many rest on the request. Any atlas has a method, `.save("view.html")`, that writes one file for you to send to someone.
+
+# %% [markdown] tags=["slide"]
+# Here are all 48 heads. Only some follow the words, and many rest on the request.
+
+# %% [markdown]
+# Any atlas has a method, `.save("view.html")`, that writes one file for you to send to someone.
 
 # %% tags=["explorer"]
 show.atlas_of(across, written, keys=read, head=(3, 0))
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # ## Audit a layer
 #
 # `audit` runs this course's tests on anyone's layer. You give it a function `call(x)` that runs the layer, and some random vectors. To test pads, add `padded=`, a function of `(x, real)`. To test a cache, add `cached=`, a function of `(x, cache)` that returns the output and the new cache.
-# The result is true only if the layer passed, so `assert audit(...)` works as a test. We try the library's layer, and then a copy in which we have planted a fault.
+# The result is true only if the layer passed, so `assert audit(...)` works as a test.
+
+# %% [markdown]
+# We try the library's layer, and then a copy in which we have planted a fault.
 
 # %%
 torch.manual_seed(SEED)
@@ -387,8 +397,9 @@ found
 # %% [markdown]
 # Some bugs leave a layer that is sound in every way, but is not the layer that the weights were trained in. Our `converted` weights were reordered for the other rotary layout,
 # so loading them into the library's layer makes such a bug. No experiment on that layer alone can show it.
-#
-# When you port a model, pass the original as `reference`. The audit then compares the queries, keys, values, scale, mask, pattern and output, and names the first that differs.
+
+# %% [markdown] tags=["slide"]
+# When you port a model, pass the original to `audit` as `reference`. The audit then compares the queries, keys, values, scale, mask, pattern and output, and names the first that differs.
 
 # %%
 ported = copy.deepcopy(theirs)

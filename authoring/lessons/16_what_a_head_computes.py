@@ -24,7 +24,7 @@ SEED = 0
 attention, one_head = recall("attention"), recall("one_head")
 merge_heads, induction_score = recall("merge_heads"), recall("induction_score")
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # ## Reading a head's weights
 #
 # A head has four matrices, and it is tempting to ask what each column of `w_q` means. To see whether that is a good question, we scramble a random head.
@@ -72,7 +72,7 @@ from course_utils.core import head_circuits
 # QK says *where* the head reads, and OV says *what* it writes about whatever it read. Nothing else about the four matrices affects the model.
 # Both go from the residual stream to the residual stream, so if you know what the stream's dimensions mean, you can read them.
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # In lesson 04 we did know. Here is that lesson's induction head again, in a stream with three tokens and no section for positions. We divide by the largest entry, since only the layout matters.
 
 # %%
@@ -87,12 +87,13 @@ show.matrices(
     columns=sections,
 )
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # ## GPT-2's heads
 #
 # GPT-2's heads read the stream through a norm, which subtracts a vector's mean, divides by its standard deviation, and multiplies by a gain. The first and last of those are linear, so we can **fold** them into the weights.
 # We also take the mean out of each write, since every later norm ignores it. The division and the biases are left out, so what we read from these matrices is approximate.
-#
+
+# %% [markdown]
 # (GPT-2 is a **download of 548 MB** if you do not have it yet. The lesson needs about 2 GB of memory.)
 
 # %%
@@ -108,9 +109,10 @@ for block in gpt2.blocks:
 ranks = [torch.linalg.matrix_rank(matrix) for matrix in (QK[5, 1], OV[5, 1])]
 claim("Head 5.1's matrices are 768 by 768, but each has a rank of 64.", ranks == [64, 64])
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # The **rank** is the number of independent directions that a matrix can pass on. So a head's queries, keys and values each read their own 64 of the stream's 768 directions, and it writes to only 64. One head can use another's write only as far as those overlap.
-#
+
+# %% [markdown]
 # ## Who can hear whom?
 
 # %% [markdown]
@@ -132,7 +134,10 @@ from course_utils.core import composition_score
 #
 # $$\frac{\lVert W_{QK}\, W_{OV}^\top \rVert_F}{\lVert W_{QK} \rVert_F \; \lVert W_{OV} \rVert_F}$$
 #
-# Transposing $W_{QK}$ swaps queries with keys, and gives **Q-composition**. We try both on the hand-wired circuit, whose first head copies `token` to `previous`.
+# Transposing $W_{QK}$ swaps queries with keys, and gives **Q-composition**.
+
+# %% [markdown]
+# We try both on the hand-wired circuit, whose first head copies `token` to `previous`.
 
 # %%
 first_ov = token @ previous.T
@@ -174,7 +179,7 @@ claim("Their scores are within a tenth.", heard[4, 7] / heard[4, 11], above=0.9)
 #
 # Its rows are the query's token, and its columns are the token that the first head read. A pair's **match** is the share of rows whose largest entry is on the diagonal.
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # We take 200 tokens at random, so a match by chance is 0.005. `w_token` holds the embeddings, and `layer_norm` standardises them, as the norm would before its gain.
 
 
@@ -191,7 +196,7 @@ written = {head: embeddings @ OV[head] for head in OV}
 five = [(5, 1), (5, 5), (6, 9), (7, 2), (7, 10)]  # the induction heads of lesson 08, to compare
 
 # %% [markdown] tags=["predict"]
-# > **Predict.** There are 9,504 pairs of an earlier head and a later one, and we try them all. Among the five best pairs, how many different heads play the *first* part? (About 10 seconds.)
+# > **Predict.** There are 9,504 pairs of an earlier head and a later one, and we try them all. Among the five best pairs, how many different heads play the *first* part? <span class="in-jupyter">(About 10 seconds.)</span>
 
 # %%
 match = {
@@ -231,7 +236,8 @@ show.explore(listeners, block=show.slider(0, 10, 4), head=show.slider(0, 11, 11)
 
 # %% [markdown]
 # The weights have told us that these heads look for "the place where 4.11 read my token". That 4.11 reads the *previous* token is something that we still know only from its patterns.
-#
+
+# %% [markdown] tags=["slide"]
 # ## What do they write?
 #
 # An induction head must also copy the token that it finds. GPT-2 makes its logits with the same matrix as its embeddings, so apart from the last norm, $E\, W_{OV}\, E^\top$ says how reading one token changes the logit of another.
@@ -250,7 +256,7 @@ claim("Their mean is low.", sum(on_embeddings.values()) / 5, below=0.2)
 # %% [markdown] tags=["explanation"]
 # About 0.1. Either these heads do not copy, or what they read is not the bare embedding.
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # A head in block 5 reads the sum of everything before it. One large part of that sum is the write of block 0's MLP, which works on each token alone, and so can act as a second stage of the embedding. We add it to each embedding, to see what difference it makes.
 
 # %%
@@ -275,7 +281,7 @@ claim("Head 10.7 does the opposite.", lowered[10, 7], above=0.85)
 # %% [markdown] tags=["explanation"]
 # It lowers it, for nearly every token. The five do copy, once they are given what they really read, though 5.5 does so much less than the rest.
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # ## Cutting one wire
 #
 # Weights show what heads *could* say to each other, and we had to approximate to read them. To learn what happens in a real run, we intervene. An ablation is too blunt for that, because it takes a head's write away from every later reader at once.
@@ -294,8 +300,11 @@ from course_utils.core import patched_pattern
 # - Make the patched stream first. One of the two functions is given that, and the other is given `x`.
 # - `attention` wants values too. They do not affect the pattern, so pass the keys again.
 
+# %% [markdown] tags=["slide"]
+# We make two sequences, each of 50 random tokens said twice. For each, we keep the stream as it enters block 5, and the writes of block 4's heads.
+
 # %% [markdown]
-# We make two sequences, each of 50 random tokens said twice. For each, we keep the stream as it enters block 5, and the writes of block 4's heads. `gpt2.run` takes a stream through the chosen blocks, here 0 to 4, and hands each block's heads' outputs to our function.
+# `gpt2.run` takes a stream through the chosen blocks, here 0 to 4, and hands each block's heads' outputs to our function.
 # Nothing is approximate now, since `to_q` and `to_k` use the real norm and biases.
 
 
@@ -321,7 +330,7 @@ unpatched = patched_pattern(stream, writes[11], writes[11], to_q, to_k, "keys")
 same = torch.allclose(unpatched, gpt2.patterns(tokens)[5, 1], atol=1e-4)
 claim("Swapping a write for itself gives head 5.1's real pattern.", same)
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # If this is lesson 04's circuit, three things follow. Patching 4.11's write into 5.1's keys should ruin its induction score. The same patch into its queries should not, and nor should a patch from any other head of block 4.
 
 # %% tags=["varies"]
@@ -346,15 +355,19 @@ claim("Every other patch leaves most of it.", min(left[2:]), above=0.7)
 #
 # That is the whole method: read a guess from the weights, and test it on one path. It gives a sharper answer than lesson 08, where zeroing 4.11 did little harm. There we averaged over five induction heads, and here we
 # look at one, with a false message in place of a missing one.
-#
+
+# %% [markdown] tags=["slide"]
 # You needed both of a head's matrices on the way. On repeated text, head 10.7's pattern resembles an induction head's, but its OV circuit lowers the token that it reads. McDougall and colleagues found that it looks for the token which the model is about to predict, and they call this **copy suppression**.
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # ## Optional: patching with no guess
 #
 # You can skip from here to the quiz. With no guess to test, you can patch each head's output for *all* its readers, which is called **activation patching**.
 # After "When John and Mary went to the shop, John gave a bag to", GPT-2 prefers Mary, and if Mary is the giver it prefers John. We run the sentence in which Mary gives, but take one head's output from the sentence in which John gives.
-# A result of 0% means no change, and 100% that GPT-2 prefers Mary as strongly as when John gives. `fused()` is the same model, made faster, and `write` replaces the step in each block that merges the heads and applies `w_o`.
+# A result of 0% means no change, and 100% that GPT-2 prefers Mary as strongly as when John gives.
+
+# %% [markdown]
+# `fused()` is the same model, made faster, and `write` replaces the step in each block that merges the heads and applies `w_o`.
 
 # %%
 pair = gpt2.encode(" John Mary")  # or two other names

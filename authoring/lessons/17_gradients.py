@@ -38,7 +38,7 @@ d_a, d_b = torch.autograd.grad(a @ b, [a, b], d_c)
 claim("d_a is d_c @ b.T.", torch.allclose(d_a, d_c @ b.T, atol=1e-5))
 claim("d_b is a.T @ d_c.", torch.allclose(d_b, a.T @ d_c, atol=1e-5))
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # Attention is two such products with a softmax between them, so the softmax is the only new step. To see how it responds, we nudge each score in turn.
 
 # %% [markdown] tags=["predict"]
@@ -164,10 +164,10 @@ row_sum = (pattern * (d_output @ v.transpose(-2, -1))).sum(dim=-1)
 same = torch.allclose(row_sum, (output * d_output).sum(dim=-1), atol=1e-4)
 claim("The row sum is the dot product of the output with its gradient.", same)
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # ## In training
 #
-# `CharacterModel` is lesson 13's model, with two blocks, and with a function of yours in charge of its attention. We give it one head of width 64, and train it with a chosen peak learning rate. Then we measure its held-out loss, its largest score, and the share of rows in which one key has over 0.9 of the weight.
+# `CharacterModel` is lesson 13's small GPT, which guesses the next character, with two blocks, and with a function of yours in charge of its attention. We give it one head of width 64, and train it with a chosen peak learning rate. Then we measure its held-out loss, its largest score, and the share of rows in which one key has over 0.9 of the weight.
 
 
 # %%
@@ -193,7 +193,7 @@ def outcome(prepare: Callable, rate: float) -> dict[str, float]:
 
 
 # %% [markdown] tags=["predict"]
-# > **Predict.** Multiplying the queries by 8 cancels the scale. Training could undo that, by learning queries 8 times smaller. After 300 steps, has the model caught up? (About 10 seconds.)
+# > **Predict.** Multiplying the queries by 8 cancels the scale. Training could undo that, by learning queries 8 times smaller. After 300 steps, has the model caught up? <span class="in-jupyter">(About 10 seconds.)</span>
 
 # %%
 runs = {
@@ -227,7 +227,7 @@ claim("It passes 100.", runs["scaled, rate 0.1"]["largest score"], above=100)
 # %% [markdown] tags=["explanation"]
 # It passes 100, and on some seeds 1,000. The scale is right for queries and keys whose entries have a typical size of 1, and nothing makes them stay that size.
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # ## Scores in 16 bits
 #
 # Large models are trained mostly in 16 bits, and there are two ways to spend them. So far you have used **float32**. **float16** keeps 11 significant binary digits, but holds nothing above 65,504. **bfloat16** has the range of float32, but keeps only 8.
@@ -263,7 +263,7 @@ for _ in range(1000):  # the total of a softmax over 1,000 equal scores
     total += 1
 claim("Added one at a time in bfloat16, a thousand ones make 256.", total == 256)
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # ## Bounding the scores
 #
 # The scale keeps the first scores small, but nothing stops training from growing the queries and keys. Then wide gaps between scores stop the gradient, and large scores are rounded badly. The direct cure is to put every query and key through a norm, which is called **QK-norm**. The usual choice is **RMSNorm**, which divides by the root mean square of the entries, and subtracts nothing.
@@ -285,7 +285,7 @@ from course_utils.core import rms_norm
 #
 # $$\left| \frac{\text{RMSNorm}(q) \cdot \text{RMSNorm}(k)}{\sqrt{d_k}} \right| \le \sqrt{d_k}$$
 #
-# which is 8 for our head. Real models learn the gain, so their bound can move, but only as fast as those few parameters do. We fix it at 1, and train at both rates. (About 10 seconds.)
+# which is 8 for our head. Real models learn the gain, so their bound can move, but only as fast as those few parameters do. We fix it at 1, and train at both rates. <span class="in-jupyter">(About 10 seconds.)</span>
 
 # %%
 ones = torch.ones(64)
@@ -304,7 +304,7 @@ claim("At the lower rate, it makes little difference to the loss.", gap, below=0
 harm = loss["QK-norm, rate 0.1"] - loss["QK-norm, rate 0.01"]
 claim("The high rate still does harm.", harm, above=0)
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # The scale sets the size of the scores at the start, and QK-norm holds it for the whole run. In a model this small that buys little in loss. Too high a rate still does harm in other ways, and there QK-norm wins on some seeds and loses on others.
 # Its value is as insurance. In much larger models, growing scores have made whole training runs fail, and Wortsman and colleagues found that QK-norm lets a model train over a far wider range of rates.
 

@@ -22,7 +22,7 @@ from torch import Tensor
 SEED = 0
 attention, attention_scores = recall("attention"), recall("attention_scores")
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # ## What attention knows of order
 #
 # We start with no positions at all, and blocks of bare causal attention.
@@ -76,7 +76,10 @@ from course_utils.core import alibi_bias
 # A softmax takes the exp of that, so each further token of distance multiplies a key's weight by $e^{-m}$, before the weights are normalised.
 
 # %% [markdown]
-# Here are the three kinds of attention that we need. `rotary` is lesson 10's rotation, but it takes each pair's speed as an argument, so that we can change the speeds later. Our heads are 16 wide, which makes 8 pairs.
+# Here are the three kinds of attention that we need. `rotary` is lesson 10's rotation, but it takes each pair's speed as an argument, so that we can change the speeds later.
+
+# %% [markdown] tags=["slide"]
+# Our heads are 16 wide, which makes 8 rotary pairs. Each turns like a clock's hand, at its own speed. Pair 0 is the fastest, and a constant, the base, sets how much slower the others are.
 
 
 # %%
@@ -104,10 +107,10 @@ def speeds_for(base: float, n_pairs: int = 8) -> Tensor:
 
 speeds = speeds_for(1000)
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # ## Past the trained length
 #
-# `CharacterModel` is lesson 13's model, with two blocks, and with a function of yours in charge of its attention. We train one of each kind on passages of 32 characters. Then we give it held-out passages of 128, and measure the loss at each position.
+# `CharacterModel` is lesson 13's small GPT, which guesses the next character, with two blocks, and with a function of yours in charge of its attention. We train one of each kind on passages of 32 characters. Then we give it held-out passages of 128, and measure the loss at each position.
 # The learned model has vectors for all 128 positions, but training reaches only the first 32.
 
 
@@ -122,7 +125,7 @@ def near_and_far(losses: Tensor) -> dict[str, float]:
 
 
 # %% [markdown] tags=["predict"]
-# > **Predict.** Rotary positions and ALiBi both depend only on the distance between two tokens. At four times the trained length, which of them keep their loss: both, one or neither? (About 20 seconds.)
+# > **Predict.** Rotary positions and ALiBi both depend only on the distance between two tokens. At four times the trained length, which of them keep their loss: both, one or neither? <span class="in-jupyter">(About 20 seconds.)</span>
 
 # %%
 models = {"none": trained(plain), "learned": trained(plain, n_positions=128)}
@@ -155,7 +158,7 @@ claim("ALiBi hardly changes.", rise["ALiBi"], below=0.15)
 # %% [markdown] tags=["explanation"]
 # Only ALiBi. Learned positions fail because the later vectors were never trained. Rotary positions are the best of the four on short passages, and yet they fail too. With no positions, the loss starts highest and drifts up.
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # ## Distances and angles
 #
 # A longer text has longer distances in it, and training never met one above 31. To see what that means for a rotary pair, we count the turns that each makes in 32 tokens.
@@ -165,9 +168,9 @@ turns = speeds * 32 / (2 * torch.pi)
 title = "Most pairs never complete a turn in training"
 show.bars({f"pair {i}": n for i, n in enumerate(turns)}, title, x="turns in 32 tokens")
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # A fast pair has been all the way round, so no angle is new to it. A slow pair has swept only a narrow arc, and the model may rely on its staying there.
-# Choose a pair below. Suppose that the query's hand is (1, 0) and the key's is (−1, 0), which is a poor match. The line is what that pair adds to the score, and `slowed_by` divides its speed.
+# Choose a pair. Suppose that the query's hand is (1, 0) and the key's is (−1, 0), which is a poor match. The line is what that pair adds to the score, and `slowed_by` divides its speed.
 
 
 # %% tags=["explorer"]
@@ -182,9 +185,12 @@ def one_pair(pair: int, slowed_by: float) -> show.Picture:
 
 show.explore(one_pair, pair=show.slider(0, 7, 4), slowed_by=show.slider(1, 4, 1, 0.5))
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # At a new distance, a poor match can become a perfect one. Distant keys therefore get scores that no training has shaped, and can take weight from the near keys that matter. ALiBi has no such trouble, because a new distance only lowers a score further.
-# That has a price, since its steeper heads can hardly read a far key at all. If the far keys are the cause, then hiding them should cure the rotary model.
+# That has a price, since its steeper heads can hardly read a far key at all.
+
+# %% [markdown]
+# If the far keys are the cause, then hiding them should cure the rotary model.
 # `last_32` attends within each query's last 32 tokens, and keeps only that query's output.
 
 
@@ -206,7 +212,7 @@ windowed = losses_with(last_32)
 gap = windowed[96:].mean() - windowed[16:32].mean()
 claim("Reading only its last 32 keys, the model keeps its loss.", gap, below=0.15)
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # ## Stretching the speeds
 #
 # A window gives up on the far keys. To keep them, we can slow the pairs down. Dividing every speed by 4 is called **position interpolation**, because it fits 128 positions into the angles that 32 used to take.
@@ -246,11 +252,11 @@ from course_utils.core import stretch_speeds
 #
 # Slowing a fast pair would give the token four back the angle of the token one back, and it has already been all the way round, so it is left alone. The slow pairs are interpolated. **YaRN** does much the same, and also multiplies the scores by a number that grows slowly with the stretch (1.3 for 4 times, and 1.8 for 32), to keep a softmax over more keys sharp.
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # A simpler way to slow the slow pairs most is to raise the base, which is called **base scaling**. We try 20 times the base, which leaves pair 0 alone, slows pair 4 about 4 times, and slows pair 7 about 14 times.
 
 # %% [markdown] tags=["predict"]
-# > **Predict.** With no more training, how many of these two methods lower the loss at the far positions? How many do it at no cost to the near ones?
+# > **Predict.** With no more training, which of your rule and base scaling lower the loss at the far positions? Which do it at no cost to the near ones?
 
 # %%
 stretched["stretch_speeds"] = losses_with(rotary(stretch_speeds(speeds, 4, 32)))
@@ -266,7 +272,7 @@ for name in ["stretch_speeds", "base × 20"]:
 # %% [markdown] tags=["explanation"]
 # Both help, and neither is free. Our model has only one pair fast enough to be spared by your rule, so base scaling, which changes the next few pairs less, can do better here.
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # ## In a real configuration
 #
 # In transformers these choices are in a model's `rope_parameters`. The library's rule called "llama3" should be your function, so we compare them on a head of width 128, stretched 8 times from 8,192 tokens.
@@ -298,9 +304,10 @@ claim("Your speeds are the library's.", torch.allclose(yours, theirs, rtol=1e-3,
 print("gpt-oss:   ", transformers.GptOssConfig().rope_parameters)
 print("Qwen3-Next:", transformers.Qwen3NextConfig().rope_parameters)
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # Our loss says only that a model still writes sensibly far into a text, and a window of 32 was enough for that. Whether it can *use* a far token is another question, and needs a test like lesson 14's repeat.
-#
+
+# %% [markdown]
 # ## Check yourself
 
 # %% [markdown] tags=["quiz"]

@@ -71,8 +71,8 @@ probe = torch.randn(2, 8, 32)
 qwen, real_qwen = tiny("qwen3", num_key_value_heads=2, head_dim=16)
 shapes_of(qwen)
 
-# %% [markdown]
-# Two things are new. The four heads of 16 add up to 64, in a stream of 32, since `head_dim` is a setting of its own. And there is lesson 17's QK-norm, with one gain of `d_head` numbers for all the query heads, and one for all the key heads.
+# %% [markdown] tags=["slide"]
+# Two things are new in `qwen`, a tiny Qwen3 layer. The four heads of 16 add up to 64, in a stream of 32, since `head_dim` is a setting of its own. And there is lesson 17's QK-norm, with one gain of `d_head` numbers for all the query heads, and one for all the key heads.
 
 # %% [markdown] tags=["predict"]
 # > **Predict.** A rotation keeps a vector's length, so RMSNorm divides by the same number before it as after. Does the order of QK-norm and the rotation matter?
@@ -101,7 +101,7 @@ reordered
 # %% [markdown] tags=["explanation"]
 # Yes, because of the gain. It scales the two dimensions of a pair differently, which is not the same before a turn as after it. With every gain at 1, the two orders would agree.
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # ## gpt-oss: a head that can abstain
 #
 # A head's weights add up to 1, so GPT-2's heads park theirs on the first token, and in lesson 14 a window that hid that token wrecked the model. gpt-oss gives each head a **learned sink** instead. That is one more score in every softmax, which belongs to no token and fetches nothing.
@@ -118,8 +118,11 @@ from course_utils.core import sink_attention
 # - Scale and mask the scores as usual. Then join on one more column, which holds each head's sink.
 # - Take the softmax, and drop that column again. No row is all −∞ now, so none can be NaN.
 
+# %% [markdown] tags=["slide"]
+# gpt-oss also alternates **local** blocks, which have a sliding window, with **global** ones, which read everything. Only the global blocks' caches grow with the text.
+
 # %% [markdown]
-# gpt-oss also alternates **local** blocks, which have a sliding window, with **global** ones, which read everything. Only the global blocks' caches grow with the text. Here is a local block with a window of 4. Its projections have biases, which `nn.Linear` adds for us.
+# Here is a local block with a window of 4. Its projections have biases, which `nn.Linear` adds for us.
 
 # %%
 small_mlp = {"num_local_experts": 4}  # which has nothing to do with attention
@@ -165,10 +168,13 @@ show.explore(raise_the_sink, sink=show.slider(-4, 6, 2, 0.5))
 # %% [markdown] tags=["explanation"]
 # Only in length. The sink adds to the softmax's total, which divides every key's weight alike.
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # ## DeepSeek-V3: a latent in place of the cache
 #
-# **Multi-head latent attention** caches no keys and no values. It caches one short vector for each token, the **latent**, from which each head could make its own key and value by a projection. Its shapes show the parts.
+# **Multi-head latent attention** caches no keys and no values. It caches one short vector for each token, the **latent**, from which each head could make its own key and value by a projection.
+
+# %% [markdown]
+# Its shapes show the parts.
 
 # %%
 widths = {"kv_lora_rank": 12, "q_lora_rank": 20, "qk_rope_head_dim": 4}
@@ -176,14 +182,15 @@ widths |= {"qk_nope_head_dim": 8, "v_head_dim": 6, "num_key_value_heads": 4}
 deep, real_deep = tiny("deepseek_v3", **widths)
 shapes_of(deep)
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # | Part | What it does |
 # |:--|:--|
 # | `kv_a_proj_with_mqa` | Makes the latent (12 numbers), and one small rotary key (4) that all the heads share, as in multi-query attention. These are the whole cache. |
 # | `kv_a_layernorm` | An RMSNorm on the latent |
 # | `kv_b_proj` | Turns the latent into each head's key (8) and value (6). This part of the key is not rotated, which the code calls "nope". |
 # | `q_a_proj`, `q_a_layernorm`, `q_b_proj` | Make the queries through a narrow step of their own (20), which saves parameters at the real model's sizes, and does not affect the cache. Each head's query has 8 numbers for the plain key, and 4 for the rotary one. |
-#
+
+# %% [markdown] tags=["slide"]
 # A score is therefore the sum of two dot products, one for content and one for position. The library rebuilds every key and value at every step, but there is another way.
 
 # %% [markdown]
@@ -253,7 +260,7 @@ claim("For a prompt, it is dearer.", every["absorbed"] / every["rebuilt"], above
 # %% [markdown] tags=["explanation"]
 # No. Every dot product is now 512 wide in place of 128, and with many queries that outweighs rebuilding each key once.
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # ## Linear attention: a cache of one size
 #
 # Without a window, all of those caches still grow with the text, because a softmax has to meet each key separately. **Linear attention** drops the softmax, and uses the plain dot products as its weights. In parallel, that is `(q @ k.T).tril() @ v`.
@@ -286,7 +293,7 @@ claim("The state is as small after 50 tokens as after 20.", last_state.shape == 
 #
 # The **delta rule** lets a new value replace an old one. With keys of length 1, it first reads what the state already holds for the new key, and writes only the correction, so $v_t$ becomes $v_t - k_t S_{t-1}$.
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # To test them, we store pairs of random keys and values, each 32 wide and of length 1, and then ask for every key again. An answer is right if it is nearer to that key's value than to any other.
 
 
@@ -306,7 +313,7 @@ def recalled(n_pairs: int) -> dict[str, Tensor]:
 
 
 # %% [markdown] tags=["predict"]
-# > **Predict.** With 16 pairs, all three get nearly everything right. With 256 pairs, which still do? Which get the *newest* eight right?
+# > **Predict.** With 16 pairs, softmax attention, linear attention and the delta rule all get nearly everything right. With 256 pairs, which still do? Which get the *newest* eight right?
 
 # %%
 torch.manual_seed(SEED)
@@ -329,7 +336,7 @@ claim("Plain linear attention does not.", newest["linear"], below=0.4)
 # %% [markdown] tags=["explanation"]
 # Only softmax gets them all, since it keeps every pair apart. In a state, 256 keys cannot be perpendicular in 32 dimensions, so they disturb each other. The delta rule gives up old pairs to keep the new ones.
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # ## The choices, side by side
 #
 # This table is read from the library's default configuration for each family. A released model may have other sizes, so read its own.
@@ -350,8 +357,11 @@ v3 = transformers.DeepseekV3Config()
 size = v3.num_hidden_layers * (v3.kv_lora_rank + v3.qk_rope_head_dim) * 2
 claim("In 16 bits, DeepSeek-V3 caches 70,272 bytes a token.", size == 70_272)
 
+# %% [markdown] tags=["slide"]
+# A state of width 32 cannot keep more than 32 keys perpendicular, so its pairs disturb each other, and the delta rule keeps new pairs only by giving up old ones. That is why Qwen3-Next is a **hybrid**. Most of its blocks carry a state by a form of the delta rule, and it keeps a few full blocks, which can still recall any token exactly.
+
 # %% [markdown]
-# A state of width 32 cannot keep more than 32 keys perpendicular, so its pairs disturb each other, and the delta rule keeps new pairs only by giving up old ones. That is why Qwen3-Next is a **hybrid**. Most of its blocks carry a state by a form of the delta rule, and it keeps a few full blocks, which can still recall any token exactly. Three more ideas are now within your reach.
+# Three more ideas are now within your reach.
 #
 # **Gated attention.** A learned sink multiplies a head's output by a number between 0 and 1, which is sigmoid(logsumexp(scores) − sink), where sigmoid(z) is 1 / (1 + exp(−z)). Qwen3-Next's full blocks make a gate directly, for every number of every head's output. It is the sigmoid of one more projection of the token's vector, and is applied before `w_o`.
 #
@@ -362,7 +372,7 @@ claim("In 16 bits, DeepSeek-V3 caches 70,272 bytes a token.", size == 70_272)
 # %% [markdown]
 # ## Read the source
 #
-# Now read the three classes, as they are installed on your machine. (It is the library's text, so the worked edition keeps no copy of it.) This table covers what your own versions left out.
+# In the notebook, the next cell shows the three classes, as they are installed on your machine. (It is the library's text, so the worked edition keeps no copy of it.) This table covers what your own versions left out.
 #
 # | In the source | What it is |
 # |:--|:--|
