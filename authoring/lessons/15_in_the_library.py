@@ -196,8 +196,8 @@ from course_utils.core import library_attention
 # - Use `repeat_kv` on the keys and values. At the end, swap the output's head and position axes, but do not merge them.
 
 # %% [markdown] tags=["slide"]
-# `plug` takes what the library passes, and hands it to your function. It adds any `position_bias`, a learned score for each distance, to the mask. Some models pass things that your function knows nothing of: gpt-oss has an extra learned score in each softmax (`s_aux`), and Gemma 2 a limit on the scores (`softcap`). To ignore those would give wrong
-# logits in silence, so `plug` refuses them. We register it under a name, which `set_attn_implementation` then selects.
+# A small adapter takes what the library passes, and hands it to your function. It adds any `position_bias`, a learned score for each distance, to the mask. Some models pass things that your function knows nothing of: gpt-oss has an extra learned score in each softmax (`s_aux`), and Gemma 2 a limit on the scores (`softcap`). To ignore those would give wrong
+# logits in silence, so the adapter refuses them. We register it under a name, which `set_attn_implementation` then selects.
 
 
 # %% tags=["slide"]
