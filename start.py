@@ -1,6 +1,7 @@
 """Set up the course in .venv, then open it or test it.
 
-python start.py [--kit FOLDER] [--route 90m|3h] [--no-launch] [JupyterLab's options]
+python start.py [--kit FOLDER] [--route 90m|3h|all] [--lessons N ...] [--no-folding]
+                [--no-launch] [JupyterLab's options]
 python start.py test [--lesson NN ...] [pytest's options]
 python start.py doctor | start | kit | export | mark ...     (as for mha-course)
 """
@@ -8,9 +9,12 @@ python start.py doctor | start | kit | export | mark ...     (as for mha-course)
 import argparse
 import hashlib
 import os
+import platform
 import re
+import signal
 import subprocess
 import sys
+import sysconfig
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent
@@ -18,6 +22,7 @@ VENV = ROOT / ".venv"
 PYTHON = VENV / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
 CPU_TORCH = "https://download.pytorch.org/whl/cpu"
 NEWEST = (3, 14)  # the last Python for which the pinned torch has a build
+LONGEST_ROOT = 66
 COURSE = "requirements.txt"
 TOOLS = "requirements-test.txt"
 IMPORTS = {
@@ -46,6 +51,51 @@ def output(*args: str, python: str = "") -> "str | None":
     return None if done.returncode else done.stdout.decode(errors="replace")
 
 
+def no_torch_here() -> str:
+    """Say why the pinned torch has no build for this system and what to do, or nothing."""
+    built_for = sysconfig.get_platform()  # of this Python, which may be an emulated one
+    libc, version = platform.libc_ver()
+    if sys.platform == "win32":
+        fits = built_for == "win-amd64"
+        advice = "Install the Python for 64-bit x86 (AMD64), which runs on Arm as well."
+    elif sys.platform == "darwin":
+        built_for = f"macOS {platform.mac_ver()[0]} on {platform.machine()}"
+        fits = platform.machine() == "arm64" and numbers_in(platform.mac_ver()[0]) >= [14]
+        advice = "It needs Apple silicon, macOS 14 or later, and a Python built for arm64."
+    else:
+        fits = built_for in ("linux-x86_64", "linux-aarch64") and sys.maxsize > 2**32
+        fits = fits and libc == "glibc" and numbers_in(version) >= [2, 28]
+        advice = "It needs a 64-bit Linux, on x86 or Arm, with glibc 2.28 or later."
+    if fits:
+        return ""
+    return (
+        f"The course's version of torch has no build for this system ({built_for}). {advice} "
+        "Or use Colab or a JupyterHub: see docs/elsewhere.md."
+    )
+
+
+def numbers_in(version: str) -> "list[int]":
+    return [int(number) for number in re.findall(r"\d+", version)]
+
+
+def path_too_long() -> str:
+    """Say what to do if Windows would refuse torch's deepest folder, or else nothing."""
+    if sys.platform != "win32" or len(str(ROOT)) <= LONGEST_ROOT or long_paths_are_on():
+        return ""
+    return (
+        f"The path of this folder is too long for Windows: {ROOT} has {len(str(ROOT))} "
+        f"characters, and torch's files leave room for {LONGEST_ROOT}. Move the folder to a "
+        "short path, such as C:\\course, and run this again."
+    )
+
+
+def long_paths_are_on() -> bool:
+    key = r"HKLM\SYSTEM\CurrentControlSet\Control\FileSystem"
+    return "0x1" in subprocess.getoutput(
+        f"reg query {key} /v LongPathsEnabled", errors="replace"
+    )
+
+
 def make_venv() -> None:
     """Make .venv, or make do with the one that is there. Nothing in it is ever deleted."""
     if VENV.exists() and any(VENV.iterdir()):
@@ -71,17 +121,17 @@ def make_venv() -> None:
 def pip_install(*args: str) -> None:
     if run("-m", "pip", "install", "--disable-pip-version-check", *args):
         sys.exit(
-            "The install stopped, for the reason that pip gives above. Check your connection "
-            "and free disk space (2 GB), then run this again: it carries on from here. With a "
-            "kit, check that its kit.json lists your system and your version of Python."
+            "The install stopped, for the reason that pip gives above. Mend that, and run this "
+            "again: it carries on from here. It needs 2 GB of free disk, and either a "
+            "connection or a kit whose kit.json lists your system and your version of Python."
         )
 
 
-def torch_index(python: str, platform: str) -> "list[str]":
+def torch_index(python: str, system: str) -> "list[str]":
     """Give pip's options for a torch with no CUDA, unless pip has a source configured."""
     settings = output("-m", "pip", "config", "list", python=python) or ""
     configured = re.search(r"(index-url|find-links|no-index)=", settings)
-    return ["--index-url", CPU_TORCH] if platform == "linux" and not configured else []
+    return ["--index-url", CPU_TORCH] if system == "linux" and not configured else []
 
 
 def install_cpu_torch(requirements: str, *options: str) -> None:
@@ -135,6 +185,8 @@ def install(requirements: str) -> None:
     fingerprint = hashlib.sha256(os.fsencode(ROOT) + wanted.encode()).hexdigest()
     if stamp.exists() and stamp.read_text() == fingerprint and output("-V"):
         return
+    if obstacle := no_torch_here() or path_too_long():
+        sys.exit(f"{obstacle} Nothing was changed.")
     if output("-m", "pip", "--version") is None:
         make_venv()
     print(f"Installing {requirements}. This takes a few minutes, once.", flush=True)
@@ -180,6 +232,18 @@ def test(options: "list[str]") -> int:
     return len(failed)
 
 
+def run_to_its_end(command: "list[str]") -> int:
+    """Run a program, and stop it if this one is told to stop, or its terminal is closed."""
+    program = subprocess.Popen(command)
+    for name in {"SIGTERM", "SIGHUP"} & set(dir(signal)):
+        signal.signal(getattr(signal, name), lambda *_: program.terminate())
+    while True:
+        try:
+            return program.wait()
+        except KeyboardInterrupt:  # the program gets it too, and decides what to do
+            continue
+
+
 def main(args: "list[str]") -> int:
     if sys.version_info < (3, 11):  # noqa: UP036 (whoever has an older Python must be told)
         sys.exit(f"The course needs Python 3.11 or later. This is {sys.version.split()[0]}.")
@@ -203,12 +267,7 @@ def main(args: "list[str]") -> int:
         install(COURSE)
     if args[0] == "test":
         return test(args[1:])
-    command = subprocess.Popen([str(PYTHON), "-m", "course_utils.cli", *args])
-    while True:
-        try:
-            return command.wait()
-        except KeyboardInterrupt:  # the command gets it too, and decides what to do
-            continue
+    return run_to_its_end([str(PYTHON), "-m", "course_utils.cli", *args])
 
 
 if __name__ == "__main__":

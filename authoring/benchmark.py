@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import io
 import itertools
 import os
 import platform
@@ -11,7 +12,9 @@ import statistics
 import tempfile
 import time
 import tracemalloc
+import zipfile
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -24,8 +27,7 @@ from authoring.busy import one_core_taken, times_in_a_kernel
 from authoring.editions import LESSONS, ROOT, edition, tagged
 from authoring.explorers import redraw_times
 from authoring.marking import Answer, answers_in
-from course_tools.workshop.mark import mark_folder
-from course_utils import core
+from course_utils import cli, core
 from course_utils._sources import MODELS
 from course_utils.core import attention, grouped_attention, repeat_kv, tiled_attention
 from course_utils.exercises import grade
@@ -173,20 +175,25 @@ def marking() -> None:
 
 
 def homework() -> None:
-    """Thirty notebooks, over all the lessons, with labelled answers drawn at random."""
+    """A class's zip, with four lessons each, and labelled answers drawn at random."""
     answers, dice = _labelled_answers(), random.Random(0)
     usual_imports = "import math\nimport numpy as np\nimport torch.nn.functional as F\n"
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        for number, lesson in zip(range(30), itertools.cycle(LESSONS)):
-            book = edition(lesson, worked=False)
-            for cell in tagged(book.cells, "exercise"):
-                exercise = re.findall(r"\w+", cell.source)[1]
-                if tries := [a.code for a in answers if a.exercise == exercise]:
-                    cell.source = usual_imports + dice.choice(tries)
-            nbformat.write(book, folder / f"{number:02}.ipynb")
-        taken = _milliseconds(lambda: mark_folder(folder, folder / "marks.csv", seconds=60))
-    print(f"\nMarking 30 notebooks took {taken / 1000:.0f} s")
+    for chosen in ([1, 3, 5, 6], [12, 13, 14, 15]):
+        with tempfile.TemporaryDirectory() as folder:
+            with zipfile.ZipFile(download := f"{folder}/class.zip", "w") as archive:
+                for student, number in itertools.product(range(60), chosen):
+                    book = edition(LESSONS[number], worked=False)
+                    for cell in tagged(book.cells, "exercise"):
+                        exercise = re.findall(r"\w+", cell.source)[1]
+                        if tries := [a.code for a in answers if a.exercise == exercise]:
+                            cell.source = usual_imports + dice.choice(tries)
+                    archive.writestr(f"{student}/{number}.ipynb", nbformat.writes(book))
+            outputs = [f"--{kind}={folder}/{kind}" for kind in ("csv", "grades", "feedback")]
+            with contextlib.redirect_stdout(io.StringIO()):
+                taken = _milliseconds(partial(cli.main, ["mark", download, *outputs]))
+            marks = Path(folder, "csv").read_text("utf-8")
+        counts = {status: marks.count(f",{status},") for status in ("correct", "wrong")}
+        print(f"\nSixty students' lessons {chosen} took {taken / 1000:.0f} s: {counts}")
 
 
 def _labelled_answers() -> list[Answer]:

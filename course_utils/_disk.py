@@ -3,7 +3,7 @@
 import contextlib
 import hashlib
 import os
-import tempfile
+import uuid
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -19,11 +19,18 @@ def sha256_of(path: Path) -> str | None:
 
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Yield a draft to write. Readers of `path` see the old file or the new, never a part."""
+    """Yield a draft to write. Readers of `path` see the old file or the new, never a part.
+
+    The draft is an ordinary file beside it, and so takes the folder's permissions. One from
+    `tempfile` would stay its owner's alone.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".draft-", dir=path.parent) as scratch:
-        yield Path(scratch) / path.name
-        (Path(scratch) / path.name).replace(path)
+    draft = path.with_name(f".draft-{uuid.uuid4().hex[:8]}")
+    try:
+        yield draft
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
 
 
 def write(path: Path, content: str | bytes) -> None:

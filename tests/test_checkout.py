@@ -28,7 +28,7 @@ def git(folder, *args):
 
 def publish(upstream, extra=None):
     book = edition(LESSONS[0], worked=False)
-    book.cells += edition(LESSONS[1], worked=False).cells[1:2] if extra else []
+    book.cells += edition(LESSONS[1], worked=False).cells[2:3] if extra else []
     nbformat.write(book, upstream / LESSON)
     git(upstream, "add", ".")
     git(upstream, "commit", "-m", "A version")

@@ -74,7 +74,8 @@ def reported(name="dot", lesson=0):
 
 
 def marked(file=LESSON, name="dot"):
-    return [row for row in rows_for(Path(file)) if row.get("exercise") == name][-1]
+    copies = [Path(each) for each in {LESSON, COPY} - {file} if file in (LESSON, COPY)]
+    return [row for row in rows_for(Path(file), copies) if row.get("exercise") == name][-1]
 
 
 BODIES = {"correct": "(a * b).sum()", "wrong": "a * b"}

@@ -218,4 +218,5 @@ def test_someone_in_an_updated_lesson_is_told_where_to_go_on(tmp_path, monkeypat
     report()
     said = capsys.readouterr().out
     assert "Go on in 01_one_head.new.ipynb" in said
+    assert "The lessons in this folder: 1 of 4" in said
     assert f"passed.\nNext: {OF_LESSON_01[1]}, in 01_one_head.new.ipynb" in said

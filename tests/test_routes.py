@@ -24,7 +24,9 @@ def laid_out(folder, *options):
 def prose(cells):
     """Less the hints, and what is in backticks."""
     read = (
-        c for c in cells if c.cell_type == "markdown" and not tags_of(c) & {"hints", "solution"}
+        c
+        for c in cells
+        if c.cell_type == "markdown" and not tags_of(c) & {"hints", "solution", "given"}
     )
     return re.sub(
         r"`[^`]*`|<img[^>]*>|\]\([^)]*\)", "", "\n".join(cell.source for cell in read)
@@ -119,15 +121,94 @@ def test_a_route_reports_on_its_own_exercises(tmp_path, monkeypatch, capsys):
     assert "your route leaves it out" in said
 
 
-def test_a_ready_made_function_can_be_read(tmp_path):
-    text = "\n".join(cell.source for cell in laid_out(tmp_path, "--route", "3h")["04"])
+@pytest.mark.parametrize("solutions", ["--solutions", "--no-solutions"])
+def test_a_given_function_can_be_read(tmp_path, solutions):
+    text = "\n".join(c.source for c in laid_out(tmp_path, "--route", "3h", solutions)["04"])
     assert "here is our `induction_head(token, previous, guess)`" in text
     assert solution("induction_head") in text
+    text = "\n".join(
+        c.source for c in laid_out(tmp_path, solutions, "--lessons", "1", "3")["03"]
+    )
+    assert solution("side_by_side") in text
+    assert solution("attention") not in text  # which is theirs to write, in lesson 01
 
 
-def test_a_routes_links_lead_to_its_own_lessons(tmp_path):
-    for cells in laid_out(tmp_path, "--route", "90m").values():
-        for target in re.findall(
-            r"\]\((?!https?:)([^)\s]+)\)", "\n".join(c.source for c in cells)
-        ):
-            assert (tmp_path / "notebooks" / target).exists()
+def links_in(path):
+    text = path.read_text("utf-8")
+    return [path.parent / to for to in re.findall(r"\]\((?!https?:)([\w./]+\.\w+)\)", text)]
+
+
+@pytest.mark.parametrize(
+    "choice", ["--route 90m", "--lessons 0 1 3", "--lessons 0 3 --no-solutions"]
+)
+def test_links_and_the_report_know_only_what_is_there(choice, tmp_path, monkeypatch, capsys):
+    here = laid_out(tmp_path, *choice.split())
+    for path in [*tmp_path.rglob("*.ipynb"), *tmp_path.rglob("*.md")]:
+        assert all(target.exists() for target in links_in(path))
+    assert "05 The KV cache" not in prose(here["00"])
+    monkeypatch.chdir(tmp_path / "notebooks")
+    check(lambda a, b: a @ b, "dot")
+    capsys.readouterr()
+    report()
+    assert {"00", "03"} <= set(re.findall(r"(\d\d)_\w+", capsys.readouterr().out)) <= set(here)
+
+
+def test_a_selection_is_remembered_until_another_is_made(tmp_path, capsys):
+    assert (
+        list(laid_out(tmp_path, "--lessons", "3", "01"))
+        == list(laid_out(tmp_path))
+        == ["01", "03"]
+    )
+    assert list(laid_out(tmp_path, "--route", "90m")) == ["00", "01", "02", "03", "07"]
+    assert list(laid_out(tmp_path, "--lessons", "12")) == ["12"]
+    assert len(laid_out(tmp_path, "--route", "all")) == len(LESSONS)
+    with pytest.raises(SystemExit):
+        laid_out(tmp_path, "--lessons", "99")
+    assert "there is no lesson 99" in capsys.readouterr().err
+
+
+def work_in(path):
+    path.write_bytes(theirs := path.read_bytes().replace(b"raise NotImpl", b"# NotImpl", 1))
+    return theirs
+
+
+@pytest.mark.parametrize("choice", ["--route 90m", "--lessons 0 1 3"])
+def test_going_on_to_the_whole_course_leads_through_the_full_lessons(choice, tmp_path):
+    laid_out(tmp_path, *choice.split())
+    worked_in = {path: work_in(path) for path in tmp_path.glob("notebooks/0[13]*")}
+    for _ in range(2):
+        laid_out(tmp_path, "--route", "all")
+        path = tmp_path / "notebooks/00_start_here.ipynb"
+        for lesson in LESSONS[1:5]:
+            path = links_in(path)[-1]
+            assert len(nbformat.read(path, 4).cells) == len(edition(lesson, False).cells)
+    assert len(list(tmp_path.rglob("*.new*"))) == 2
+    assert all(path.read_bytes() == theirs for path, theirs in worked_in.items())
+
+
+def test_a_route_in_between_leaves_no_cut_down_copy(tmp_path):
+    laid_out(tmp_path)
+    work_in(tmp_path / "notebooks/01_one_head.ipynb")
+    laid_out(tmp_path, "--route", "90m")
+    laid_out(tmp_path, "--route", "all")
+    assert list(tmp_path.rglob("*.new*")) == []
+
+
+def test_a_folder_copied_without_its_record_loses_its_solutions_or_says_so(tmp_path, capsys):
+    laid_out(tmp_path)
+    (tmp_path / ".mha-course.json").unlink()
+    work_in(tmp_path / "notebooks/01_one_head.ipynb")
+    laid_out(tmp_path, "--no-solutions")
+    assert not (tmp_path / "notebooks/solutions").exists()
+    assert re.findall(r"(\w+).ipynb still holds", capsys.readouterr().out) == ["01_one_head"]
+
+
+def test_without_folding_no_cell_shows_a_result_and_the_lesson_still_runs(tmp_path):
+    cells = laid_out(tmp_path, "--lessons", "1", "--no-folding")["01"]
+    hidden = tagged(cells, "result") + tagged(cells, "explorer")
+    assert not any(re.search(r"claim\(|show\.", cell.source) for cell in hidden)
+    assert not tagged(cells, "needs-folding")
+    run(new_notebook(cells=cells), tmp_path / "notebooks")
+    for cell in hidden:
+        assert any("image/png" in output.get("data", {}) for output in cell.outputs)
+        assert not any(output.output_type == "error" for output in cell.outputs)

@@ -1,9 +1,12 @@
 """start.py's decisions, with a pretend machine in place of the commands that it runs."""
 
+import json
 import os
+import platform
 import shutil
 import subprocess
 import sys
+import sysconfig
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -58,6 +61,10 @@ def machine(tmp_path, monkeypatch):
     pretend = Machine()
     monkeypatch.setattr(subprocess, "run", pretend.run)
     monkeypatch.setattr(sys, "platform", "darwin")
+    monkeypatch.setattr(platform, "mac_ver", lambda: ("15.1", "", ""))
+    monkeypatch.setattr(platform, "machine", lambda: "arm64")
+    monkeypatch.setattr(platform, "libc_ver", lambda: ("glibc", "2.36"))
+    monkeypatch.setattr(sysconfig, "get_platform", lambda: "linux-x86_64")
     return pretend
 
 
@@ -160,3 +167,47 @@ def test_an_unknown_command_installs_nothing(machine):
     with pytest.raises(SystemExit, match="no command 'tset'"):
         start.main(["tset"])
     assert machine.installs == []
+
+
+@pytest.mark.parametrize(
+    ("system", "module", "function", "value", "advice"),
+    [
+        ("darwin", platform, "mac_ver", ("13.6", "", ""), "macOS 13.6.*macOS 14 or later"),
+        ("darwin", platform, "machine", "x86_64", "Apple silicon"),
+        ("win32", sysconfig, "get_platform", "win-arm64", "win-arm64.*AMD64"),
+        ("win32", sysconfig, "get_platform", "win32", "64-bit"),
+        ("linux", platform, "libc_ver", ("glibc", "2.17"), "glibc 2.28"),
+        ("linux", platform, "libc_ver", ("musl", "1"), "glibc 2.28"),
+    ],
+)
+def test_a_system_with_no_torch_is_told_before_anything_is_made(
+    machine, monkeypatch, system, module, function, value, advice
+):
+    monkeypatch.setattr(sys, "platform", system)
+    monkeypatch.setattr(module, function, lambda: value)
+    with pytest.raises(SystemExit, match=f"torch has no build.*{advice}.*Colab") as stop:
+        start.install(start.COURSE)
+    assert "connection" not in str(stop.value)
+    assert (machine.installs, machine.venvs_made) == ([], 0)
+
+
+def test_a_path_that_is_too_long_for_windows_is_told_unless_long_paths_are_on(
+    machine, monkeypatch
+):
+    monkeypatch.setattr(sys, "platform", "win32")
+    monkeypatch.setattr(sysconfig, "get_platform", lambda: "win-amd64")
+    monkeypatch.setattr(start, "LONGEST_ROOT", len(str(start.ROOT)) - 1)
+    monkeypatch.setattr(subprocess, "getoutput", lambda *_, **__: "REG_DWORD    0x0")
+    with pytest.raises(SystemExit, match="too long for Windows.*Move the folder") as stop:
+        start.install(start.COURSE)
+    assert "connection" not in str(stop.value)
+    assert (machine.installs, machine.venvs_made) == ([], 0)
+    monkeypatch.setattr(subprocess, "getoutput", lambda *_, **__: "REG_DWORD    0x1")
+    start.install(start.COURSE)
+    assert machine.venvs_made == 1
+
+
+def test_the_dev_container_has_an_environment_of_its_own():
+    container = json.loads((start.ROOT / ".devcontainer/devcontainer.json").read_bytes())
+    (mount,) = container["mounts"]
+    assert "target=${containerWorkspaceFolder}/.venv,type=volume" in mount

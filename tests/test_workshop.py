@@ -7,17 +7,17 @@ import shutil
 import subprocess
 import sys
 import zipfile
+from pathlib import Path
 
-import nbformat
+import psutil
 import pytest
-from nbformat.v4 import new_code_cell, new_output
 
 import start
 from authoring.editions import LESSONS, ROOT
-from course_tools.workshop import export, kit, material, wheels
+from course_tools.workshop import kit, material, wheels
 from course_tools.workshop import start as starting
 from course_utils import cli
-from course_utils._disk import sha256_of
+from course_utils._disk import replacing, sha256_of
 from course_utils._sources import SOURCES, WIKITEXT, Source
 
 LESSON = "notebooks/01_one_head.ipynb"
@@ -61,6 +61,15 @@ def test_start_updates_what_is_untouched_and_never_overwrites_an_edit(release, c
     assert release("v4") == {"": "mine", ".new": "mine too", ".new2": "v4"}
 
 
+def test_an_untouched_arrival_is_updated_and_a_deleted_one_is_not_brought_back(release):
+    release("v1")
+    (release.folder / LESSON).write_text("mine")
+    release("v2")
+    assert release("v3") == {"": "mine", ".new": "v3"}
+    (release.folder / "notebooks/01_one_head.new.ipynb").unlink()
+    assert release("v3") == {"": "mine"}
+
+
 def test_a_format_1_record_still_tells_an_untouched_lesson(release):
     release("v1")
     v1 = "3bfc269594ef649228e9a74bab00f042efc91d5acc6fbee31a382e80d42388fe"
@@ -80,7 +89,9 @@ def test_start_and_export_work_with_accents_in_a_non_utf8_locale(tmp_path):
     assert (folder / "images/one_head.svg").exists()
     assert "√" in (folder / "pages/01_one_head.html").read_text("utf-8")
     for page in folder.glob("pages/*.html"):
-        for target in re.findall(r'href="(?!https://)([^"]+)"', page.read_text("utf-8")):
+        for target in re.findall(
+            r'(?:href|src)="(?!https://|data:)([^"#?]+)', page.read_text("utf-8")
+        ):
             assert (page.parent / target).exists(), f"{page.name} links to {target}"
 
 
@@ -94,21 +105,54 @@ def test_someone_elses_file_is_not_overwritten(tmp_path, capsys, command, mine):
     assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
 
 
-def test_export_keeps_an_edited_page_and_takes_a_plain_plot(tmp_path, monkeypatch):
-    source, pages = tmp_path / "installed", tmp_path / "pages"
-    book = nbformat.read(ROOT / "notebooks/solutions/00_start_here.ipynb", as_version=4)
-    (source / "notebooks/solutions").mkdir(parents=True)
-    for module in (material, export):
-        monkeypatch.setattr(module, "MATERIAL", source)
-    for plots in ([], [new_output("display_data", {"image/png": "AAAA"})]):
-        book.cells.append(new_code_cell("plot()", outputs=plots))
-        nbformat.write(book, source / "notebooks/solutions/00_start_here.ipynb")
-        assert cli.main(["export", str(pages)]) == 0
-        if not plots:
-            (pages / "00_start_here.html").write_text("mine")
-    assert (pages / "00_start_here.html").read_text() == "mine"
-    assert "base64,AAAA" in (pages / "00_start_here.new.html").read_text("utf-8")
-    assert not (pages / "00_start_here.slides.new.html").exists()
+def test_a_write_that_fails_leaves_the_old_file_and_is_tried_again(release, monkeypatch):
+    def locked(draft, target, replace=Path.replace):
+        if target.suffix == ".ipynb":
+            raise PermissionError(13, "Locked")
+        return replace(draft, target)
+
+    release("v1")
+    for before, after in [({"": "v1"}, {"": "v2"}), ({"": "mine"}, {"": "mine", ".new": "v3"})]:
+        (release.folder / LESSON).write_text(before[""])
+        version = list(after.values())[-1]
+        with monkeypatch.context() as patch, pytest.raises(AssertionError):
+            patch.setattr(Path, "replace", locked)
+            release(version)
+        assert [p.read_text() for p in release.folder.glob("notebooks/*")] == [before[""]]
+        assert release(version) == after
+
+
+def test_a_draft_is_made_in_the_folder_itself_so_as_to_take_its_permissions(tmp_path):
+    (tmp_path / "plain").touch()
+    with replacing(tmp_path / "ours") as draft:
+        assert draft.parent == tmp_path
+        draft.touch()
+    assert len({path.stat().st_mode for path in tmp_path.iterdir()}) == 1
+
+
+def test_a_bug_keeps_its_traceback(tmp_path, monkeypatch):
+    monkeypatch.setattr(starting, "lay_out", lambda *_, **__: int("x"))
+    with pytest.raises(ValueError, match="invalid literal"):
+        cli.main(["start", str(tmp_path)])
+
+
+@pytest.mark.parametrize("way", ["mha-course", "start.py"])
+def test_stopping_start_stops_its_jupyterlab(tmp_path, way):
+    if way == "start.py" and os.name == "nt":
+        pytest.skip("Windows ends a process without telling it.")
+    pretend = "import os, sys, time\nprint('lab', os.getpid(), sys.argv[-1])\ntime.sleep(60)"
+    (tmp_path / "jupyterlab.py").write_text(pretend)
+    command = [sys.executable, "-m", "course_utils.cli", "start", "here", "--lessons", "1"]
+    if way == "start.py":
+        command = [sys.executable, "-c", f"import start; start.run_to_its_end({command!r})"]
+    env = os.environ | {"PYTHONPATH": os.pathsep.join([str(tmp_path), str(ROOT)])}
+    with subprocess.Popen(command, stdout=subprocess.PIPE, cwd=tmp_path, env=env) as process:
+        _, pid, first = next(line for line in process.stdout if line[:3] == b"lab").split()
+        lab = psutil.Process(int(pid))
+        process.terminate()
+        process.wait(30)
+    assert psutil.wait_procs([lab], timeout=30) == ([lab], [])
+    assert first.endswith(b"/lab/tree/notebooks/01_one_head.ipynb")
 
 
 def test_a_folder_that_cannot_be_made_is_explained(tmp_path, capsys):

@@ -98,22 +98,19 @@ def _explain_a_name_error(result: Any) -> None:
         )
 
 
-def newer_version_of(file: str) -> str | None:
-    """Name the latest version that `mha-course start` has put beside this notebook, if any."""
+def newest_version_of(file: str, folder: Path = Path()) -> str:
+    """Name the last version that `mha-course start` put beside a notebook, or else itself."""
     stem = re.sub(r"(\.new\d*)?\.ipynb$", "", file)
-    names = (path.name for path in Path().glob("*.new*.ipynb"))
+    names = (path.name for path in folder.glob("*.new*.ipynb"))
     arrivals = [
         name for name in names if re.fullmatch(rf"{re.escape(stem)}\.new\d*\.ipynb", name)
     ]
-    latest = max(arrivals, key=lambda name: (len(name), name), default=file)
-    return None if latest == file else latest
+    return max(arrivals, key=lambda name: (len(name), name), default=file)
 
 
 def mention_a_newer_version() -> None:
-    """Say where to go on, if the notebook that started this kernel has been updated."""
-    if newer := newer_version_of(Path(os.environ.get("JPY_SESSION_NAME", "")).name):
-        note(
-            "plain",
-            "This lesson has been updated.",
-            f"Go on in {newer}. Your answers count in either.",
-        )
+    """Say where to go on, if this kernel's notebook has another version beside it."""
+    file = Path(os.environ.get("JPY_SESSION_NAME", "")).name
+    if (newest := newest_version_of(file)) != file:
+        advice = f"Go on in {newest}. Your answers count in either."
+        note("plain", "Another version of this lesson is beside this one.", advice)

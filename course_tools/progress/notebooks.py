@@ -6,6 +6,8 @@ import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import nbformat
+
 from course_tools.exercises.catalogue import EXERCISES, NOTEBOOKS
 from course_tools.grader.reload import Statement, parsed, statements_in
 
@@ -20,6 +22,7 @@ class Notebook:
     name: str
     code: list[str] = field(default_factory=list)
     cards: list[list[str]] = field(default_factory=list)
+    prose: list[str] = field(default_factory=list)
     heading: str = ""
     left_out: frozenset[str] = frozenset()  # the exercises that its route or edition lacks
     is_worked: bool = False
@@ -29,14 +32,31 @@ class Notebook:
     def statements(self) -> list[Statement]:
         return statements_in(self.code, EXERCISES)
 
-    def has_a_broken_definition_of(self, name: str) -> bool:
+    def broken_definition_of(self, name: str) -> tuple[str, str | None] | None:
+        """Say what is wrong with a cell that should define this, and on which line if known."""
         defines_it = re.compile(rf"(?m)(def|class|import)\s+{name}\b|^{name} *=(?! *check)")
-        return any(defines_it.search(cell) and parsed(cell) is None for cell in self.code)
+        for cell in filter(defines_it.search, self.code):
+            if parsed(cell) is None:
+                return "has a syntax error", _line_at_fault(cell)
+        unfenced = (text for text in self.prose if "```" not in text)
+        if any(re.search(rf"(?m)^(def|class) +{name}\b", text) for text in unfenced):
+            return "is Markdown or raw text, and not code", None
+        return None
+
+
+def _line_at_fault(cell: str) -> str | None:
+    try:
+        compile(re.sub(r"(?m)^[%!].*", "", cell), "", "exec")
+    except SyntaxError as error:
+        return "".join(cell.split("\n")[(error.lineno or 1) - 1 :][:1]).strip()
+    return None
 
 
 def read_notebook(path: Path) -> Notebook:
     try:
         saved = json.loads(path.read_bytes())
+        if "worksheets" in saved:  # the format of before 2015
+            saved = nbformat.reads(json.dumps(saved), as_version=4)
         texts = ["".join(cell["source"]) for cell in saved["cells"]]
         book = Notebook(path.name, heading="".join(texts[:1]))
         for cell, text in zip(saved["cells"], texts):
@@ -45,12 +65,13 @@ def read_notebook(path: Path) -> Notebook:
                 book.code.append(text)
                 book.cards.append(["".join(data.get("text/plain", "")) for data in shown])
             else:
+                book.prose.append(text)
                 book.is_worked |= any(sign in text for sign in _SIGNS_OF_THE_WORKED_EDITION)
         about = saved.get("metadata", {}).get("mha_course", {})
         new = (name for name, exercise in EXERCISES.items() if exercise.is_new)
         predates = (name for name in new if name not in "\n".join(book.code))
         book.left_out = frozenset([*about.get("left_out", []), *predates])
-    except (OSError, ValueError, KeyError, TypeError, AttributeError):
+    except Exception:  # any file at all may be handed in
         return Notebook(path.name, is_damaged=True)
     return book
 

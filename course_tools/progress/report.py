@@ -3,7 +3,7 @@
 from urllib.parse import quote
 
 from course_tools.exercises.catalogue import EXERCISES, NOTEBOOKS
-from course_tools.progress.kernel import newer_version_of
+from course_tools.progress.kernel import newest_version_of
 from course_tools.progress.status import (
     BORROWED,
     NOT_REBUILT,
@@ -24,7 +24,7 @@ _MARKS = {
 
 
 def report(lesson: int | None = None) -> None:
-    """Show what is passed in one lesson, or in the whole course, with what comes next.
+    """Show what is passed in one lesson, or in all that are here, with what comes next.
 
     An exercise has the status of its best answer, in this kernel or in a saved notebook.
     """
@@ -67,7 +67,8 @@ def _results_in(lesson: int, statuses: Statuses) -> dict[str, Result]:
 
 
 def _report_on_the_course(statuses: Statuses) -> None:
-    lessons = {lesson: _results_in(lesson, statuses) for lesson in NOTEBOOKS}
+    here = [lesson for lesson in NOTEBOOKS if statuses.notebooks(lesson)] or list(NOTEBOOKS)
+    lessons = {n: results for n in here if (results := _results_in(n, statuses))}
     left = {lesson: _left_to_do(results) for lesson, results in lessons.items()}
     begun = [n for n in lessons if any(r.status != "unattempted" for r in lessons[n].values())]
     # Someone who began in the middle goes on from there.
@@ -76,7 +77,7 @@ def _report_on_the_course(statuses: Statuses) -> None:
     def line(before: str, lesson: int, after: str = "") -> tuple[str, str]:
         books = statuses.notebooks(lesson)
         file = books[0].name if books else f"{NOTEBOOKS[lesson]}.ipynb"
-        file = newer_version_of(file) or file
+        file = newest_version_of(file)
         after += " (the file is damaged)" if books and books[0].is_damaged else ""
         link = f'<a href="{quote(file)}">{as_text(file.removesuffix(".ipynb"))}</a>'
         return before + file + after, as_text(before) + link + as_text(after)
@@ -94,9 +95,10 @@ def _report_on_the_course(statuses: Statuses) -> None:
             count += ". The rest is optional"
         lines.append(line("· " if left[lesson] else "✓ ", lesson, count))
     n_passed, n_all = sum(map(_n_passed, lessons.values())), sum(map(len, lessons.values()))
+    scope = "The course" if len(here) == len(NOTEBOOKS) else "The lessons in this folder"
     note(
-        "plain" if unfinished else "good",
-        f"The course: {n_passed} of {n_all} exercises passed.",
+        "plain" if unfinished or not n_all else "good",
+        f"{scope}: {n_passed} of {n_all} exercises passed.",
         html="".join(f"<div>{html}</div>" for _, html in lines),
         text_of_html="\n".join(text for text, _ in lines),
     )

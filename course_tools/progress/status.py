@@ -159,7 +159,7 @@ class Statuses:
                 results.append(dataclasses.replace(saved, where=book.name))
         absent = (
             f"there is no {NOTEBOOKS[lesson]}.ipynb in the folder that this kernel runs in, "
-            f"{Path.cwd()}. Keep the lessons together there"
+            f"{Path.cwd()}. If you have done that lesson, put it there"
         )
         return max(results, key=lambda r: r.rank, default=Result("unattempted", cause=absent))
 
@@ -176,10 +176,9 @@ class Statuses:
                 best = _later_or_better(best, self._judge(name, book, rebuilt))
             if best.rank[1]:
                 return best  # before any later cell changes its helpers
-        if book.has_a_broken_definition_of(name) and best.status != "wrong":
-            best = _later_or_better(
-                best, Result(NOT_REBUILT, cause="its cell has a syntax error")
-            )
+        if (broken := book.broken_definition_of(name)) and best.status != "wrong":
+            cause, at = f"its cell {broken[0]}", Verdict("wrong", None, "", broken[1])
+            best = _later_or_better(best, Result(NOT_REBUILT, cause=cause, verdict=at))
 
         cards = {_card_in(name, book, s.cell) for s in book.statements if name in s.checks}
         if cards and cards <= {"wrong", "unattempted"}:
@@ -238,8 +237,8 @@ def _later_or_better(earlier: Result, later: Result) -> Result:
 
 def _missing_part(error: BaseException | None, book: Notebook) -> str | None:
     if type(error) is NameError:
-        is_broken = book.has_a_broken_definition_of(error.name or "")
-        why = "whose cell has a syntax error" if is_broken else "which nothing above it defines"
+        broken = book.broken_definition_of(error.name or "")
+        why = f"whose cell {broken[0]}" if broken else "which nothing above it defines"
         return f"it uses `{error.name}`, {why}"
     if isinstance(error, ImportError | OSError):
         return f"it raises {type(error).__name__}: {error}"

@@ -6,9 +6,21 @@ import re
 import sys
 from pathlib import Path
 
+from course_tools.workshop.errors import UsageError
+from course_tools.workshop.material import material
 from course_tools.workshop.wheels import PLATFORMS
 
 _TAKES_A_VALUE = r"--(port|port-retries|ip|browser|config|log-level|sock|\w+(-dir|file|\.\w+))"
+
+
+def _path(text: str) -> Path:
+    return Path(text).expanduser().resolve()
+
+
+def _lesson(text: str) -> int:
+    if not (text.isdecimal() and material(f"notebooks/{int(text):02}_*.ipynb")):
+        raise argparse.ArgumentTypeError(f"there is no lesson {text}. Pass numbers, as in 1 3")
+    return int(text)
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -20,7 +32,7 @@ def _parser() -> argparse.ArgumentParser:
 
     start = command("start", "lay out the lessons, keeping your edits, and open JupyterLab")
     start.add_argument(
-        "folder", nargs="?", type=Path, help="default: mha-course, or in a checkout my-course"
+        "folder", nargs="?", type=_path, help="default: mha-course, or in a checkout my-course"
     )
     start.add_argument("--no-launch", action="store_true", help="only lay out the lessons")
     start.add_argument(
@@ -31,23 +43,32 @@ def _parser() -> argparse.ArgumentParser:
         action=argparse.BooleanOptionalAction,
         help="without them, it is a handout with hints only",
     )
+    start.add_argument(
+        "--folding",
+        action=argparse.BooleanOptionalAction,
+        help="without it, as in VS Code, the code that gives results away is kept in files",
+    )
     start.epilog = "Other options, such as --port 8899, go to JupyterLab."
     command("doctor", "check this installation, and say how to fix what is wrong")
     kit = command("kit", "gather models, texts and packages, for use with no network")
-    kit.add_argument("folder", type=Path)
+    kit.add_argument("folder", type=_path)
     kit.add_argument("--platform", nargs="+", choices=PLATFORMS, help="default: this one")
     kit.add_argument("--python", nargs="+", metavar="3.X", help="default: this version")
     export = command("export", "write the course as a web book with slides, to read offline")
-    export.add_argument("folder", type=Path)
+    export.add_argument("folder", type=_path)
     export.add_argument(
         "--live", action="store_true", help="run the lessons, so explorers move"
     )
-    mark = command("mark", "mark a folder of notebooks, which runs the code in them")
-    mark.add_argument("folder", type=Path)
-    mark.add_argument("--csv", type=Path, required=True, metavar="FILE", help="for the marks")
-    mark.add_argument(
-        "--seconds", type=float, default=60, help="for each notebook; default: 60"
-    )
+    mark = command("mark", "mark a class's notebooks, which runs the code in them")
+    mark.add_argument("folder", type=_path, metavar="PATH", help="a folder, zip or notebook")
+    mark.add_argument("--csv", type=_path, required=True, metavar="FILE", help="for the marks")
+    mark.add_argument("--grades", type=_path, metavar="FILE", help="for a row for each student")
+    mark.add_argument("--into", type=_path, metavar="EXPORT", help="from Canvas or Moodle")
+    mark.add_argument("--column", metavar="NAME", help="the assignment in that export to fill")
+    mark.add_argument("--feedback", type=_path, metavar="FOLDER", help="for students' pages")
+    mark.add_argument("--seconds", type=float, default=60, help="for a notebook; default: 60")
+    for each in (start, mark):
+        each.add_argument("--lessons", nargs="+", type=_lesson, metavar="N", help="only these")
     return parser
 
 
@@ -67,31 +88,50 @@ def _run(args: argparse.Namespace, for_jupyterlab: list[str]) -> int:
         from course_tools.workshop.doctor import doctor
 
         return doctor()
-    folder = args.folder and args.folder.expanduser().resolve()
     if args.command == "start":
-        return _start(folder, args, for_jupyterlab)
+        return _start(args, for_jupyterlab)
     if args.command == "kit":
         from course_tools.workshop.kit import make_kit
 
-        make_kit(folder, args.platform or [None], args.python or [None])
+        make_kit(args.folder, args.platform or [None], args.python or [None])
     elif args.command == "mark":
-        from course_tools.workshop.mark import mark_folder
-
-        mark_folder(folder, args.csv.expanduser().resolve(), args.seconds)
+        _mark(args)
     else:
         from course_tools.workshop.export import export
 
-        export(folder, live=args.live)
+        export(args.folder, live=args.live)
     return 0
 
 
-def _start(folder: Path | None, args: argparse.Namespace, for_jupyterlab: list[str]) -> int:
+def _mark(args: argparse.Namespace) -> None:
+    from course_tools.workshop.marking.gradebook import Gradebook
+    from course_tools.workshop.marking.mark import mark
+
+    if (args.into and not args.grades) or (args.column and not args.into):
+        raise UsageError("--into needs --grades, which names the copy. --column needs --into.")
+    book = args.into and Gradebook(
+        args.into, args.column
+    )  # a bad one is refused before the run
+    mark(
+        args.folder,
+        args.csv,
+        args.seconds,
+        args.lessons or [],
+        args.grades,
+        book,
+        args.feedback,
+    )
+
+
+def _start(args: argparse.Namespace, for_jupyterlab: list[str]) -> int:
     from course_tools.workshop.start import default_folder, launch, lay_out
 
-    choices: dict[str, object] = {"route": args.route} if args.route else {}
-    if args.solutions is not None:
-        choices["solutions"] = args.solutions
-    arrivals = lay_out(folder := folder or default_folder(), **choices)
+    choices = {
+        n: given for n in ("solutions", "folding") if (given := vars(args)[n]) is not None
+    }
+    if args.route or args.lessons:  # either replaces the folder's last selection
+        choices |= {"route": args.route or "all", "lessons": args.lessons}
+    arrivals = lay_out(folder := args.folder or default_folder(), **choices)
     return 0 if args.no_launch else launch(folder, for_jupyterlab, with_news=bool(arrivals))
 
 
@@ -106,7 +146,7 @@ def main(argv: list[str] | None = None) -> int:
         parser.error(f"unrecognized arguments: {' '.join(others)}")
     try:
         return _run(args, others)
-    except ValueError as error:
+    except UsageError as error:
         problem = str(error)
     except OSError as error:
         fix = " Choose a folder that you can write to, with room to spare."

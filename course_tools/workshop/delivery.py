@@ -8,6 +8,7 @@ import contextlib
 import hashlib
 import itertools
 import json
+import posixpath
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
@@ -15,6 +16,7 @@ from typing import Any
 
 from filelock import FileLock
 
+from course_tools.workshop.errors import UsageError
 from course_utils._disk import replacing, sha256_of, write
 
 COURSE_RECORD = ".mha-course.json"  # which also marks a folder as a learner's course
@@ -39,28 +41,26 @@ class Delivery:
         A version that has been offered before is not put beside it again.
         """
         data = content.encode() if isinstance(content, str) else content
-        target, latest = self.folder / name, hashlib.sha256(data).hexdigest()
-        is_there, is_free = sha256_of(target) == latest, self.is_free(name)
-        is_old_news, self.delivered[name] = self.delivered.get(name) == latest, latest
-        if is_there:
-            return target
-        if is_free:
+        target, latest = self.folder / name, digest(data)
+        place: Path | None = target
+        if sha256_of(target) != latest and self.is_free(name):
             write(target, data)
-            return target
-        return None if is_old_news else self.put_beside(name, data, "new")
+        elif sha256_of(target) != latest:
+            is_old_news = self.delivered.get(name) == latest
+            place = None if is_old_news else self.put_beside(name, data, "new")
+        self.delivered[name] = latest  # last, so that a write which fails is tried again
+        return place
 
     def put_beside(self, name: str, data: bytes, tag: str) -> Path:
         """Write a file under a free name, since an earlier arrival may have been edited too."""
-        target, sha256 = self.folder / name, hashlib.sha256(data).hexdigest()
-        tags = (f"{tag}{n if n > 1 else ''}" for n in itertools.count(1))
-        names = (target.with_stem(f"{target.stem}.{each}") for each in tags)
-        beside = next(path for path in names if not path.exists() or sha256_of(path) == sha256)
+        paths, sha256 = (self.folder / n for n in names_beside(name, tag)), digest(data)
+        beside = next(path for path in paths if not path.exists() or sha256_of(path) == sha256)
         write(beside, data)
         return beside
 
     def insist(self, name: str, source: Path | str) -> None:
         """Write a file or text that is of use only under its own name, or else raise."""
-        latest = sha256_of(source) if isinstance(source, Path) else _sha256_of_text(source)
+        latest = sha256_of(source) if isinstance(source, Path) else digest(source.encode())
         if sha256_of(self.folder / name) != latest:
             self.require_free(name)
             with replacing(self.folder / name) as draft:
@@ -80,14 +80,20 @@ class Delivery:
 
     def require_free(self, name: str) -> None:
         if not self.is_free(name):
-            raise ValueError(
+            raise UsageError(
                 f"{self.folder / name} is in the way: it is not the course's, or has changed "
                 "since it was written. Move or delete it, or choose a new or empty folder."
             )
 
 
-def _sha256_of_text(text: str) -> str:
-    return hashlib.sha256(text.encode()).hexdigest()
+def digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
+
+
+def names_beside(name: str, tag: str) -> Iterator[str]:
+    """Yield a.new.txt, a.new2.txt and so on, for a.txt and the tag "new"."""
+    stem, suffix = posixpath.splitext(name)
+    return (f"{stem}.{tag}{n if n > 1 else ''}{suffix}" for n in itertools.count(1))
 
 
 @contextlib.contextmanager

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import platform
+import runpy
 import shutil
 import subprocess
 import sys
@@ -11,11 +12,12 @@ from importlib import metadata
 from pathlib import Path
 from typing import NamedTuple
 
+from course_tools.workshop.material import MATERIAL
 from course_utils._sources import SOURCES
 
 _PACKAGES = (
     "mha-course torch numpy matplotlib jupyterlab ipykernel ipywidgets anywidget "
-    "huggingface_hub safetensors tokenizers chardet transformers"
+    "huggingface_hub safetensors tokenizers chardet transformers sphinx furo"
 ).split()
 _REINSTALL = (
     "Delete the .venv folder and run `python start.py`, or install the course again in a new "
@@ -98,16 +100,15 @@ def _probe(subject: str, code: str, fix: str = _REINSTALL) -> _Finding:
 def _software() -> Iterator[_Finding]:
     system = f"{platform.system()} {platform.release()} {platform.machine()}"
     yield _Finding("ok", "Python", f"{platform.python_version()} on {system}, {sys.executable}")
-    if (sys.platform, platform.machine()) == ("darwin", "x86_64"):
-        fix = "On Apple silicon, install an arm64 Python. Otherwise use Colab or a JupyterHub."
-        yield _Finding("FAIL", "Platform", "torch has no build for Intel Macs", fix)
+    if obstacle := runpy.run_path(str(MATERIAL / "start.py"))["no_torch_here"]():
+        yield _Finding("note", "Platform", obstacle)  # another version of torch may do
 
     versions = {}
     for name in _PACKAGES:
         with contextlib.suppress(metadata.PackageNotFoundError):
             versions[name] = metadata.version(name)
     yield _Finding("ok", "Versions", ", ".join(f"{name} {v}" for name, v in versions.items()))
-    if missing := [name for name in _PACKAGES if name not in [*versions, "jupyterlab"]]:
+    if missing := [name for name in _PACKAGES if name not in [*versions, "jupyterlab", "furo"]]:
         yield _Finding("FAIL", "Not installed", ", ".join(missing), _REINSTALL)
 
     kernel = _probe("The kernel's Python", _KERNEL)

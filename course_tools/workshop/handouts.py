@@ -1,4 +1,4 @@
-"""The lessons cut down for a class: to one route's cells, or to hints with no solutions.
+"""The lessons cut down for a class: to a route, to some lessons, or to hints with no solutions.
 
 The build tags each cell with the routes that it is on. An exercise that is on a route only as
 "given-" is replaced by an import of its solution. A route's notebook lists the exercises that
@@ -6,7 +6,8 @@ it does not set in its metadata, as {"mha_course": {"left_out": [names]}}, for t
 """
 
 import ast
-from collections.abc import Collection
+import re
+from collections.abc import Collection, Iterator
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -16,6 +17,9 @@ from nbformat.v4 import new_code_cell, new_markdown_cell
 from course_tools.workshop.cell_ids import name_of_cell
 
 ROUTES = {"90m": "90 minutes: why many heads", "3h": "Three hours: to GQA and a real model"}
+_RUNS_A_FILE = """ Its code is in this file, to read afterwards.
+with open("{}", encoding="utf-8") as _file:
+    get_ipython().run_cell(_file.read())"""
 
 
 def tags_of(cell: Any) -> set[str]:
@@ -26,34 +30,84 @@ def handout(
     files: dict[str, bytes],
     leave_out: Collection[str] = (),
     route: str = "all",
+    lessons: Collection[int] | None = None,
     solutions: bool = True,
+    folding: bool = True,
 ) -> dict[str, bytes]:
-    """Cut the files, given by their paths, down to a route or to hints alone."""
+    """Cut the files, given by their paths, down to a route, some lessons or hints alone."""
     kept = {
         name: content
         for name, content in files.items()
         if name not in leave_out and (solutions or "solutions/" not in name)
     }
-    if route == "all" and solutions:
+    is_whole = route == "all" and not lessons
+    if is_whole and solutions and folding:
         return kept
-    books = {
-        PurePosixPath(name): nbformat.reads(kept.pop(name).decode(), as_version=4)
-        for name in list(kept)
+    every = {
+        PurePosixPath(name): nbformat.reads(content.decode(), as_version=4)
+        for name, content in files.items()
         if name.endswith(".ipynb")
     }
-    for book in books.values():
+    worked = (
+        c for path, book in every.items() if "solutions" in path.parts for c in book.cells
+    )
+    code_of = {_defined_in(c).name: c.source for c in worked if "exercise" in tags_of(c)}
+    books = {}
+    for path, book in every.items():
         if route != "all":
             book.metadata["mha_course"] = {"left_out": _left_out(book.cells, route)}
             book.cells = on_route(book.cells, route)
-        book.cells = [
-            cell for cell in book.cells if solutions or "solution" not in tags_of(cell)
-        ]
+        is_chosen = not lessons or int(path.name[:2]) in lessons
+        if kept.pop(str(path), None) and book.cells and is_chosen:
+            books[path] = book
+    here = "\n".join(cell.source for book in books.values() for cell in book.cells)
+    given = {
+        n: code
+        for n, code in code_of.items()
+        if not re.search(rf"(def|class|import) {n}\b", here)
+    }
     for path, book in books.items():
-        if book.cells:
-            beside = [p for p, b in books.items() if b.cells and p.parent == path.parent]
-            book.cells[-1] = _link_onwards(beside[beside.index(path) + 1 :], route)
-            kept[str(path)] = f"{nbformat.writes(book)}\n".encode()
+        book.cells = [c for c in book.cells if solutions or "solution" not in tags_of(c)]
+        if lessons:
+            book.cells = list(_among_some_lessons(book.cells, lessons, given))
+        if not folding:
+            kept |= _move_results_out(book, path.parent)
+        if not (is_whole and solutions):
+            beside = [other for other in books if other.parent == path.parent]
+            book.cells[-1] = _link_onwards(beside[beside.index(path) + 1 :], is_whole)
+        kept[str(path)] = f"{nbformat.writes(book)}\n".encode()
     return kept
+
+
+def _among_some_lessons(
+    cells: list[Any], lessons: Collection[int], given: dict[str, str]
+) -> Iterator[Any]:
+    """List only these lessons, and show the code that would be recalled from any other."""
+    for cell in cells:
+        if "contents" in tags_of(cell):
+            rows = re.findall(r"(?m)^(\|(?: \[(\d\d))?.*)", cell.source)
+            cell.source = "\n".join(row for row, n in rows if not n or int(n) in lessons)
+            _named(cell)
+        yield cell
+        for name in re.findall(r'recall\("(\w+)"\)', cell.source * (cell.cell_type == "code")):
+            if name in given:
+                title = f"<code>{name}</code> is from a lesson that is not here. This is ours."
+                code = f"```python\n{given[name]}\n```"
+                fold = f"<details>\n<summary>{title}</summary>\n\n{code}\n\n</details>"
+                yield _named(new_markdown_cell(fold, metadata={"tags": ["given"]}))
+
+
+def _move_results_out(book: Any, folder: PurePosixPath) -> dict[str, bytes]:
+    """Have each folded cell run its code from a file, and give those files."""
+    book.cells = [cell for cell in book.cells if "needs-folding" not in tags_of(cell)]
+    files = {}
+    for cell in book.cells:
+        if tags_of(cell) & {"result", "explorer"} and cell.metadata.pop("jupyter", None):
+            first_line, code = cell.source.split("\n", 1)
+            files[f"{folder}/{(file := f'results/{cell.id}.py')}"] = f"{code}\n".encode()
+            cell.source = first_line + _RUNS_A_FILE.format(file)
+            _named(cell)
+    return files
 
 
 def on_route(cells: list[Any], route: str) -> list[Any]:
@@ -68,7 +122,7 @@ def on_route(cells: list[Any], route: str) -> list[Any]:
             kept += _given(cell)
         elif is_given and "solution" in tags:
             fold = cell.source.replace("<summary>Solution", "<summary>Its code")
-            kept.append(_named(new_markdown_cell(fold, metadata={"tags": ["solution"]})))
+            kept.append(_named(new_markdown_cell(fold, metadata={"tags": ["given"]})))
     return kept
 
 
@@ -90,15 +144,15 @@ def _given(exercise: Any) -> list[Any]:
     return [_named(new_markdown_cell(text)), _named(new_code_cell(code))]
 
 
-def _link_onwards(later: list[PurePosixPath], route: str) -> Any:
+def _link_onwards(later: list[PurePosixPath], is_whole: bool) -> Any:
     if later:
         onwards = f"Next: [{later[0].stem}]({later[0].name})"
-    elif route == "all":
+    elif is_whole:
         onwards = "That is the last lesson."
     else:
         onwards = (
-            "That is the end of the route. For the whole course, run the command that opened "
-            "these lessons again, with `--route all`. Your answers will still count."
+            "That is the last of these lessons. For the whole course, run the command that "
+            "opened them again, with `--route all`. Your answers will still count."
         )
     return _named(new_markdown_cell(f"---\n\n{onwards}", metadata={"tags": ["links"]}))
 

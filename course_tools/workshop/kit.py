@@ -15,6 +15,7 @@ import tempfile
 from pathlib import Path
 
 from course_tools.workshop.delivery import Delivery, delivering
+from course_tools.workshop.errors import UsageError
 from course_tools.workshop.material import FOR_LEARNERS, MATERIAL, PACKAGES, material
 from course_tools.workshop.wheels import download, pip, requirements_of
 from course_utils._disk import sha256_of, write
@@ -45,7 +46,7 @@ def make_kit(folder: Path, platforms: list[str | None], pythons: list[str | None
     """Gather a kit. Running this again finishes an interrupted one, or adds platforms."""
     for python in pythons:
         if python is not None and not re.fullmatch(r"3\.(1[1-9]|[2-9]\d)", python):
-            raise ValueError(f"--python is {python!r}. Pass 3.11 or later, such as 3.12.")
+            raise UsageError(f"--python is {python!r}. Pass 3.11 or later, such as 3.12.")
     if not (folder / "kit.json").exists():  # before anything is written there
         for name in ["start.py", "requirements.txt", "README.txt", "SHA256SUMS"]:
             Delivery(folder, {}).require_free(name)

@@ -1,12 +1,15 @@
 """Lay the lessons out in a learner's folder, and open them.
 
-Beside what delivery.py keeps, the folder's `.mha-course.json` may have "choices", the route
-and whether there are solutions, and "carried", {path: SHA-256} of work copied from a checkout.
+Beside what delivery.py keeps, the folder's `.mha-course.json` may have "choices", which are
+the arguments of `handout`, and two tables of {path: SHA-256}: "carried", of work copied from a
+checkout, and "versions", of each file as it was before its links were adjusted.
 """
 
 import contextlib
 import importlib.util
-import subprocess
+import posixpath
+import re
+import runpy
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -15,8 +18,16 @@ from typing import Any
 import nbformat
 from nbformat.v4 import new_markdown_cell, new_notebook
 
+from course_tools.progress.kernel import newest_version_of
 from course_tools.workshop.cell_ids import began_as, is_worked_in
-from course_tools.workshop.delivery import COURSE_RECORD, Delivery, delivering
+from course_tools.workshop.delivery import (
+    COURSE_RECORD,
+    Delivery,
+    delivering,
+    digest,
+    names_beside,
+)
+from course_tools.workshop.errors import UsageError
 from course_tools.workshop.handouts import handout
 from course_tools.workshop.material import FOR_LEARNERS, MATERIAL, material
 from course_utils._disk import sha256_of
@@ -38,11 +49,10 @@ def default_folder() -> Path:
 def lay_out(folder: Path, **choices: Any) -> list[Path]:
     """Write the lessons, and list the newer versions that arrive beside edited ones.
 
-    The choices are `route` and `solutions`. The folder remembers them for the next time.
+    The choices are those of `handout`. The folder remembers them for the next time.
     """
     if folder == MATERIAL:  # someone who names the checkout itself wants to work in it
         return []
-    arrivals = {}
     with delivering(folder, COURSE_RECORD) as delivery:
         choices = delivery.record["choices"] = delivery.record.get("choices", {}) | choices
         theirs = list(work_in_the_checkout())
@@ -54,18 +64,58 @@ def lay_out(folder: Path, **choices: Any) -> list[Path]:
                 "`python start.py` keeps that work, and says how to make the checkout clean."
             )
         files = {n: (MATERIAL / n).read_bytes() for n in material(*FOR_LEARNERS)}
+        for name, content in files.items():  # a folder may be copied without its record
+            if sha256_of(folder / name) == digest(content):
+                delivery.delivered[name] = digest(content)
         wanted = handout(files, leave_out=theirs, **choices)
-        _withdraw(sorted(files.keys() - wanted.keys() - set(theirs)), delivery)
+        places = {name: _place_for(name, content, delivery) for name, content in wanted.items()}
+        _withdraw(files.keys() - set(theirs), places, delivery)
+        arrivals = {n: p for n, p in places.items() if p != n and not (folder / p).exists()}
         for name, content in wanted.items():
-            if not delivery.is_free(name) and began_as(folder / name, content):
-                continue  # theirs is this very version, with their answers in it
-            if (place := delivery.offer(name, content)) not in (None, folder / name):
-                arrivals[name] = place
-                print(f"Kept your {name}. The newer version is beside it, as {place.name}.")
+            for place in filter(delivery.is_free, {name, places[name]}):
+                delivery.offer(place, _relinked(name, content, places, folder))
+                delivery.record["versions"][place] = digest(content)
+            if name in arrivals:
+                beside = Path(places[name]).name
+                print(f"Kept your {name}. The version to go on in is beside it, as {beside}.")
         if arrivals:
             delivery.offer(_NEWS, _news(arrivals))
+    if not choices.get("solutions", True):
+        _warn_of_solutions(folder)
     print(f"The lessons are in {folder / 'notebooks'}")
-    return list(arrivals.values())
+    return [folder / place for place in arrivals.values()]
+
+
+def _place_for(name: str, content: bytes, delivery: Delivery) -> str:
+    """Choose the learner's latest copy if it is of this version, or else the name after it."""
+    versions = delivery.record.setdefault("versions", dict(delivery.delivered))
+    place, beside = name, names_beside(name, "new")
+    while True:
+        following = next(beside)
+        path = delivery.folder / place
+        is_this_version = digest(content) in (versions.get(place), sha256_of(path))
+        is_this_version = is_this_version or began_as(path, content)
+        if delivery.is_free(following) and (delivery.is_free(place) or is_this_version):
+            return place
+        if (
+            versions.get(following) == digest(content)
+            and not (delivery.folder / following).exists()
+        ):
+            return place  # they have had this version, and have thrown it away
+        place = following
+
+
+def _relinked(name: str, content: bytes, places: dict[str, str], folder: Path) -> bytes:
+    """Lead each link to the copy to go on in. A link to a lesson that is not there is text."""
+
+    def link(match: re.Match) -> str:
+        target = posixpath.normpath(posixpath.join(posixpath.dirname(name), match[2]))
+        if target not in places and not (folder / target).exists():
+            return match[1]
+        copy = posixpath.basename(places.get(target, target))
+        return f"[{match[1]}]({posixpath.join(posixpath.dirname(match[2]), copy)})"
+
+    return re.sub(r"\[([^][]*)\]\(([\w./]+\.ipynb)\)", link, content.decode()).encode()
 
 
 def work_in_the_checkout() -> Iterator[str]:
@@ -83,13 +133,21 @@ def _is_a_lesson(name: str) -> bool:
     return name.endswith(".ipynb") and source.exists()
 
 
-def _withdraw(names: list[str], delivery: Delivery) -> None:
-    """Remove what an earlier start laid out, and this route or handout does not have."""
-    for name in names:
-        if name in delivery.delivered and not delivery.withdraw(name):
+def _withdraw(names: set[str], places: dict[str, str], delivery: Delivery) -> None:
+    """Remove the untouched lessons, and copies beside them, that are no longer wanted."""
+    copies = (name for name in delivery.delivered if re.search(r"\.new\d*\.\w+$", name))
+    for name in sorted({*names, *copies} - {*places, *places.values()}):
+        delivery.record["versions"].pop(name, None)
+        if not delivery.withdraw(name) and name in names:
             print(f"Kept your {name}, though it is not one of the lessons that you asked for.")
     with contextlib.suppress(OSError):  # unless something is left in it
         (delivery.folder / "notebooks/solutions").rmdir()
+
+
+def _warn_of_solutions(folder: Path) -> None:
+    for path in sorted(folder.glob("notebooks/**/*.ipynb")):
+        if re.search(rb"<summary>Solution|\[Learner edition\]", path.read_bytes()):
+            print(f"{path} still holds solutions. Delete it before you hand this folder out.")
 
 
 def _carry_over(names: list[str], delivery: Delivery) -> None:
@@ -112,15 +170,15 @@ def _carry_over(names: list[str], delivery: Delivery) -> None:
         )
 
 
-def _news(arrivals: dict[str, Any]) -> str:
+def _news(arrivals: dict[str, str]) -> str:
     lines = [
-        f"- Go on in [{newer.name}]({Path(name).with_name(newer.name).as_posix()}). "
+        f"- Go on in [{Path(newer).name}]({newer}). "
         f"Your own is still [{Path(name).name}]({name})."
         for name, newer in arrivals.items()
     ]
     text = (
-        "# Some lessons have been updated\n\nYou had worked in these, so the newer version of "
-        "each is beside yours. **Your answers count in either file,** and there is no need to "
+        "# Where to go on\n\nYou had worked in other versions of these lessons, so each has "
+        "been put beside yours. **Your answers count in either file,** and there is no need to "
         "copy them across.\n\n" + "\n".join(lines)
     )
     cell = new_markdown_cell(text, id="news")
@@ -129,18 +187,17 @@ def _news(arrivals: dict[str, Any]) -> str:
 
 def launch(folder: Path, options: list[str], with_news: bool = False) -> int:
     if importlib.util.find_spec("jupyterlab") is None:
-        raise ValueError(
+        raise UsageError(
             "JupyterLab is not installed here. Open the lessons in the notebook server "
             "that you have, or run `pip install jupyterlab` and then this command again."
         )
-    first = _NEWS if with_news else "notebooks/00_start_here.ipynb"
-    # The root is above notebooks/, so that the lessons' links to the glossary work.
-    command = [sys.executable, "-m", "jupyterlab", f"--ServerApp.root_dir={folder}"]
-    lab = subprocess.Popen(
-        [*command, f"--LabApp.default_url=/lab/tree/{first}", *options], cwd=folder
+    lesson = min((path.name for path in folder.glob("notebooks/[0-9]*.ipynb")), default="")
+    first = (
+        _NEWS if with_news else f"notebooks/{newest_version_of(lesson, folder / 'notebooks')}"
     )
-    while True:
-        try:
-            return lab.wait()
-        except KeyboardInterrupt:  # JupyterLab gets it too, and asks before it shuts down
-            continue
+    # The root is above notebooks/, so that the lessons' links to the glossary work.
+    ours = [f"--ServerApp.root_dir={folder}", f"--LabApp.default_url=/lab/tree/{first}"]
+    sys.argv = ["jupyter-lab", *ours, *options]
+    with contextlib.chdir(folder):  # in this process, so that whatever stops this stops it
+        runpy.run_module("jupyterlab", run_name="__main__")
+    return 0

@@ -14,6 +14,7 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
+from course_tools.workshop.errors import UsageError
 from course_tools.workshop.material import MATERIAL
 
 
@@ -36,7 +37,7 @@ def pip(*args: str) -> None:
     done = subprocess.run(command, capture_output=True, text=True, errors="replace")
     if done.returncode:
         reason = "\n".join(line[:300] for line in done.stderr.strip().splitlines()[-3:])
-        raise ValueError(
+        raise UsageError(
             f"pip stopped:\n{reason}\nCheck your connection, and that the package is built for "
             "that platform and Python. Then run the same command again."
         )

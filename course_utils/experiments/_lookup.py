@@ -17,7 +17,7 @@ _PAYLOAD = 8
 
 @dataclass(frozen=True)
 class Lookup:
-    """Eight source rows, then one row that requests some of their payloads.
+    """A task with eight tokens, and then one that requests some of their payloads.
 
     Columns are [address | payload | request 0 | request 1 | ...]. With `slots` the payload
     section has a slot per request, and a source that is wanted already keeps its payload in

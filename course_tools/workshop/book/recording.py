@@ -19,7 +19,7 @@ from PIL import Image
 
 from course_utils._disk import write
 
-MOST_FRAMES = 350  # for one explorer
+MOST_FRAMES = 300  # for one explorer
 PREPARED = tomllib.loads(Path(__file__).with_name("stops.toml").read_text("utf-8"))
 
 
@@ -91,8 +91,9 @@ def _stops(spec: Any, prepared: Any) -> dict[str, Any]:
     """Give {label: value} for one control. Any but a slider starts at its first."""
     if hasattr(spec, "step"):
         steps = range(round((spec.high - spec.low) / spec.step) + 1)
+        kind = type(spec.low + spec.start + spec.step)  # whole numbers only if all of these are
         values = prepared or [spec.low + n * spec.step for n in steps]
-        return {f"{value:g}": value for value in sorted({spec.start, *values})}
+        return {f"{value:g}": kind(value) for value in sorted({spec.start, *values})}
     if isinstance(spec, str):
         return {text: text for text in [spec, *prepared]}
     if isinstance(spec, list | dict):

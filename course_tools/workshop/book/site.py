@@ -91,7 +91,7 @@ def _sections(name: str, page: str, index_entries: list[Any], source: Path) -> s
 
 def _glossary(pages: dict[str, str]) -> tuple[str, list[tuple[str, str]]]:
     """Link each term to the sections that introduce it. Also list those, for the search."""
-    places = []
+    places: list[tuple[str, str]] = []
 
     def link(term: str, number: str) -> str:
         stem = next(stem for stem in pages if stem.startswith(number))

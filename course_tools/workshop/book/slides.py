@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from course_tools.workshop.book.markup import markdown, output, python, text_of
-from course_tools.workshop.book.vocabulary import functions_in, helpers_functions, terms
+from course_tools.workshop.book.vocabulary import Entry, functions_in, helpers_functions, terms
 from course_tools.workshop.handouts import ROUTES, tags_of
 
 _BY_THEMSELVES = {"diagram", "quiz", "takeaways", "slide"}
@@ -28,10 +28,10 @@ def _with_definitions(slides: list[tuple[str, str]], cells: list[Any]) -> Iterat
     """
     functions = helpers_functions() | functions_in(c.source for c in cells if "outputs" in c)
     waiting, first_lesson = terms() + list(functions.values()), cells[0].source[2:4]
-    recap, defined = [], []
+    recap, defined = list[Entry](), list[tuple[str, str]]()
     for part, body in slides:
         prose, code = _words_and_code(body)
-        given = " ".join(re.findall(r"<strong>([\w -]+)</strong>", body))
+        given = " ".join(re.findall(r"<strong>[\w -]+</strong>", body))
         given += " " + " ".join(
             f"`{name}`" for name in re.findall(r"(?:def|class) (\w+)", code)
         )
@@ -54,7 +54,7 @@ def _words_and_code(body: str) -> tuple[str, str]:
     """Read a slide, with its pictures' titles. A lesson's opening question needs no gloss."""
     if body.startswith("<h1>"):
         return "", ""
-    body = re.sub(r"(?s)<(figcaption|script|math).*?</\1>", " ", body)
+    body = re.sub(r"(?s)<(figcaption|script|style|math).*?</\1>", " ", body)
     body = re.sub(r'<img [^>]*?alt="(?:[^"]*?Figure: )?([^".]*)[^>]*>', r"\1", body)
     prose = re.sub(r"(?s)<(pre|code)>.*?</\1>", " ", body)
     return text_of(prose), text_of(re.sub("</?code>", "`", body))

@@ -22,8 +22,8 @@ def names_of(term: str) -> list[str]:
 
 
 def pattern_for(term: str) -> str:
-    either = "|".join(re.escape(name.removesuffix("s")) for name in names_of(term))
-    either = {"Write": "(?<=[ase] )(?<!we )write"}.get(
+    either = "|".join(re.escape(re.sub("(?<!s)s$", "", name)) for name in names_of(term))
+    either = {"Write": "(?:(?<=[ase] )(?<!we )|(?<=>))write"}.get(
         term, either
     )  # "its write", not the verb
     return rf"(?i:\b(?:{either})(?:s|es|d|ed)?\b)"
@@ -40,7 +40,7 @@ def terms() -> list[Entry]:
 def functions_in(sources: Iterable[str]) -> dict[str, Entry]:
     found = {}
     for node in (node for source in sources for node in ast.parse(source).body):
-        if isinstance(node, ast.FunctionDef | ast.ClassDef) and node.name[0] != "_":
+        if isinstance(node, ast.FunctionDef | ast.ClassDef) and ast.get_docstring(node):
             summary = " ".join((ast.get_docstring(node) or "").split("\n\n")[0].split())
             names = node.args.args if isinstance(node, ast.FunctionDef) else []
             call = f"({', '.join(each.arg for each in names)})" if names else ""
@@ -52,4 +52,7 @@ def functions_in(sources: Iterable[str]) -> dict[str, Entry]:
 @functools.cache
 def helpers_functions() -> dict[str, Entry]:
     packages = (PACKAGES[0] / name for name in ("experiments", "models", "core"))
-    return functions_in(p.read_text("utf-8") for each in packages for p in each.glob("_*.py"))
+    files = [file for package in packages for file in sorted(package.glob("_*.py"))]
+    return functions_in(
+        file.read_text("utf-8") for file in [*files, PACKAGES[1] / "progress/claims.py"]
+    )
