@@ -15,6 +15,16 @@ BY_NAME = {lesson.stem: lesson for lesson in LESSONS}
 OFFLINE = [*range(7), 12, 13, 17, 18, 19]
 SLOWEST_FIRST = """browser 09_ test_true_cards 10_ 08_ 07_ 14_ 13_ 11_ 16_ 17_ 18_
 test_ablation test_grader test_models test_mutants 04_ 02_ 15_ test_workshop""".split()
+RECORDABLE = """
+from course_tools.workshop.book.recording import PREPARED, stops_of
+
+for explorer in [each for each in gc.get_objects() if type(each).__name__ == "_Explorer"]:
+    stops = stops_of(explorer._draw, explorer._specs)
+    last = {name: list(values.values())[-1] for name, values in stops.items()}
+    assert explorer._draw(**last).png
+    for name, values in PREPARED.get(explorer._draw.__name__, {}).items():
+        assert all(explorer._draw(**last | {name: value}).png for value in values)
+"""
 
 
 def pytest_addoption(parser):
@@ -41,7 +51,7 @@ def pytest_collection_modifyitems(config, items):
             continue
         if is_worked(path):
             end = items.index(cells[-1]) + 1
-            last = {"explorers": CELL, "invitations": invitations(path)}
+            last = {"explorers": CELL, "book": RECORDABLE, "invitations": invitations(path)}
             items[end:end] = [beside(cells[-1], *each) for each in last.items()]
         items.insert(items.index(cells[0]), beside(cells[0], "set-up", sharing(path)))
     for item in items:

@@ -83,7 +83,7 @@ class _View(Waking):
 
 class _Explorer:
     def __init__(self, draw: Callable, specs: dict[str, Any]) -> None:
-        self._draw = draw
+        self._draw, self._specs = draw, specs
         self._controls = {name: _control(name, spec) for name, spec in specs.items()}
         self._error: Exception | None = None
         self._shown = self._drawing()  # an error here belongs to the cell, and is raised

@@ -64,15 +64,8 @@ def _run(stem: str, cells: list[Any], site: Path) -> dict[int, dict[str, Any]]:
 
 def record(stem: str, draw: Callable, controls: dict[str, Any], site: Path) -> dict[str, Any]:
     """Give the controls, and a frame for each combination, with the last control innermost."""
-    prepared = PREPARED.get(draw.__name__, {})
-    stops = {name: _stops(spec, prepared.get(name)) for name, spec in controls.items()}
-    starts = {name: spec.start for name, spec in controls.items() if hasattr(spec, "step")}
-    strides = dict.fromkeys(starts.keys() - prepared.keys(), 1)
-    every = {name: list(stops[name].values()) for name in strides}
-    while (count := math.prod(map(len, stops.values()))) > MOST_FRAMES:
-        name = max(sorted(strides), key=lambda name: len(stops[name]))  # the longest slider
-        strides[name] *= 2
-        stops[name] = _stops(controls[name], [*every[name][:: strides[name]], every[name][-1]])
+    stops = stops_of(draw, controls)
+    count = math.prod(map(len, stops.values()))
     frames = []
     for number, values in enumerate(
         itertools.product(*(s.values() for s in stops.values())), 1
@@ -82,9 +75,25 @@ def record(stem: str, draw: Callable, controls: dict[str, Any], site: Path) -> d
         if number % 50 == 0 or number == count:
             print(f"{stem}: {number} of {count} pictures", file=sys.__stdout__, flush=True)
     described = [
-        {"name": name, "stops": list(stops[name]), "start": starts.get(name)} for name in stops
+        {"name": name, "stops": list(stops[name]), "start": getattr(spec, "start", None)}
+        for name, spec in controls.items()
     ]
     return {"controls": described, "frames": frames}
+
+
+def stops_of(draw: Callable, controls: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    """Choose each control's stops, with few enough combinations in all."""
+    prepared = PREPARED.get(draw.__name__, {})
+    stops = {name: _stops(spec, prepared.get(name)) for name, spec in controls.items()}
+    strides = {
+        n: 1 for n, spec in controls.items() if hasattr(spec, "step") and n not in prepared
+    }
+    every = {name: list(stops[name].values()) for name in strides}
+    while math.prod(map(len, stops.values())) > MOST_FRAMES:
+        name = max(strides, key=lambda name: len(stops[name]))  # the longest slider
+        strides[name] *= 2
+        stops[name] = _stops(controls[name], [*every[name][:: strides[name]], every[name][-1]])
+    return stops
 
 
 def _stops(spec: Any, prepared: Any) -> dict[str, Any]:

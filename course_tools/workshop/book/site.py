@@ -18,7 +18,7 @@ from sphinx.util.docutils import docutils_namespace
 from course_tools.workshop.book.markup import markdown, output, text_of
 from course_tools.workshop.book.pages import lesson_page
 from course_tools.workshop.book.slides import deck
-from course_tools.workshop.book.vocabulary import GLOSSARY_ROW, names_of, pattern_for
+from course_tools.workshop.book.vocabulary import GLOSSARY_ROW, pattern_for
 from course_tools.workshop.handouts import ROUTES, on_route, tags_of
 from course_tools.workshop.material import MATERIAL
 from course_utils._disk import write
@@ -36,7 +36,7 @@ _SETTINGS = {
     "templates_path": [str(_HERE / "templates")],
     "html_static_path": [str(_HERE / "static")],
     "html_css_files": ["book.css", "explorers.css"],
-    "html_js_files": [("explorers.js", {"defer": "defer"})],
+    "html_js_files": ["book.js", ("explorers.js", {"defer": "defer"})],
     "html_copy_source": False,
     "html_use_index": False,
     "html_show_copyright": False,
@@ -47,8 +47,7 @@ _SETTINGS = {
 
 def build_site(lessons: dict[str, list[Any]], site: Path) -> None:
     pages = {stem: lesson_page(cells) for stem, cells in lessons.items()}
-    glossary, index_entries = _glossary(pages)
-    pages["glossary"] = markdown(glossary)
+    pages["glossary"] = markdown(_glossary(pages))
     pages["shapes"] = markdown((MATERIAL / "docs/shapes.md").read_text("utf-8"))
     every_cell = [cell for cells in lessons.values() for cell in cells]
     # On GitHub, its own variables say where this copy of the course is kept.
@@ -59,7 +58,7 @@ def build_site(lessons: dict[str, list[Any]], site: Path) -> None:
     with tempfile.TemporaryDirectory() as scratch, docutils_namespace():
         source = Path(scratch) / "source"
         for name, page in pages.items():
-            text = _sections(name, page, index_entries, source)
+            text = _sections(name, page, source)
             contents = _TEMPLATES.get_template("contents.rst").render(front) * (name == "index")
             write(source / f"{name}.rst", text + contents)
         settings = _SETTINGS | {"html_context": shared}
@@ -76,22 +75,19 @@ def build_site(lessons: dict[str, list[Any]], site: Path) -> None:
         write(site / f"{name}.slides.html", slides)
 
 
-def _sections(name: str, page: str, index_entries: list[Any], source: Path) -> str:
+def _sections(name: str, page: str, source: Path) -> str:
     """Write the HTML under each heading to a file, and give the text that includes them."""
     parts, text = re.split(_HEADING, page)[1:], ""
     for number, (level, heading, body) in enumerate(zip(parts[::3], parts[1::3], parts[2::3])):
         title = re.sub(r"[*`|_\\]", r"\\\g<0>", text_of(heading))
-        place = f"{name}.html#{make_id(text_of(heading))}"
-        text += "".join(f".. index:: ! {term}\n" for term, at in index_entries if at == place)
         text += f"\n{title}\n{'=-~'[int(level) - 1] * 2 * len(title)}\n\n"
         text += f".. raw:: html\n   :file: {name}.{number}.html\n\n"
         write(source / f"{name}.{number}.html", body)
     return text
 
 
-def _glossary(pages: dict[str, str]) -> tuple[str, list[tuple[str, str]]]:
-    """Link each term to the sections that introduce it. Also list those, for the search."""
-    places: list[tuple[str, str]] = []
+def _glossary(pages: dict[str, str]) -> str:
+    """Link each term to the sections that introduce it."""
 
     def link(term: str, number: str) -> str:
         stem = next(stem for stem in pages if stem.startswith(number))
@@ -99,16 +95,13 @@ def _glossary(pages: dict[str, str]) -> tuple[str, list[tuple[str, str]]]:
         found = re.search(f"<strong>{use}", pages[stem]) or re.search(use, pages[stem])
         headings = re.findall(_HEADING, pages[stem][: found.end() if found else 0])
         anchor = make_id(text_of(headings[-1][1])) if headings else ""
-        places.extend((name, f"{stem}.html#{anchor}") for name in names_of(term))
         return f"[{number}]({stem}.html#{anchor})"
 
     def linked(row: re.Match) -> str:
         links = (link(row[1], number) for number in row[3].split(", "))
         return f"| {row[1]} | {row[2]} | {', '.join(links)} |"
 
-    return re.sub(
-        GLOSSARY_ROW, linked, (MATERIAL / "docs/glossary.md").read_text("utf-8")
-    ), places
+    return re.sub(GLOSSARY_ROW, linked, (MATERIAL / "docs/glossary.md").read_text("utf-8"))
 
 
 def _front_matter(stems: list[str], cells: list[Any]) -> dict[str, Any]:

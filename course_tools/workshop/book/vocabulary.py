@@ -17,12 +17,9 @@ class Entry(NamedTuple):
     lesson: str = ""  # that introduces it
 
 
-def names_of(term: str) -> list[str]:
-    return re.split(r", | \(", term.rstrip(")"))  # as in "Rotary positions (RoPE)"
-
-
 def pattern_for(term: str) -> str:
-    either = "|".join(re.escape(re.sub("(?<!s)s$", "", name)) for name in names_of(term))
+    names = re.split(r", | \(", term.rstrip(")"))  # as in "Rotary positions (RoPE)"
+    either = "|".join(re.escape(re.sub("(?<!s)s$", "", name)) for name in names)
     either = {"Write": "(?:(?<=[ase] )(?<!we )|(?<=>))write"}.get(
         term, either
     )  # "its write", not the verb
