@@ -211,9 +211,9 @@ def _warning_about_folds() -> NotebookNode:
     """JupyterLab hides this class, so only a front end that may not fold shows the warning."""
     text = (
         '<div class="lm-mod-hidden">\n\n'
-        "> **In VS Code or on GitHub, the answers to the predictions are in plain sight.** "
-        "They are in the cells that start with `# Run this cell to`, which only JupyterLab and "
-        "Colab fold. For VS Code, run `python start.py --no-launch --no-folding`, and open the "
+        "> **Outside JupyterLab, the answers to the predictions may be in plain sight.** They "
+        "are in the cells that start with `# Run this cell to`, which VS Code and GitHub do "
+        "not fold. For VS Code, run `python start.py --no-launch --no-folding`, and open the "
         "lessons in `my-course/notebooks`. To read without running, use the web book "
         "(`python start.py export FOLDER`).\n\n</div>"
     )

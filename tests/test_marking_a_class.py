@@ -236,7 +236,7 @@ def test_a_notebook_in_format_3_is_marked(tmp_path):
 
 @pytest.mark.parametrize("state", ["solved", "blank", "missing"])
 def test_the_self_marking_workflow_passes_only_on_work_that_passes_now(state, tmp_path):
-    text = (ROOT / "docs/teaching.md").read_text("utf-8")
+    text = (ROOT / "docs/homework.md").read_text("utf-8")
     notebooks, temporary = tmp_path / "my-course/notebooks", tmp_path / "runner"
     for number in (0, 1) if state != "missing" else (0,):
         book = edition(LESSONS[number], worked=False)

@@ -6,8 +6,6 @@ import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import nbformat
-
 from course_tools.exercises.catalogue import EXERCISES, NOTEBOOKS
 from course_tools.grader.reload import Statement, parsed, statements_in
 
@@ -55,7 +53,9 @@ def _line_at_fault(cell: str) -> str | None:
 def read_notebook(path: Path) -> Notebook:
     try:
         saved = json.loads(path.read_bytes())
-        if "worksheets" in saved:  # the format of before 2015
+        if "worksheets" in saved:  # format 3, which is rare enough not to load nbformat for
+            import nbformat
+
             saved = nbformat.reads(json.dumps(saved), as_version=4)
         texts = ["".join(cell["source"]) for cell in saved["cells"]]
         book = Notebook(path.name, heading="".join(texts[:1]))
