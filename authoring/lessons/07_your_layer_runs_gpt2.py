@@ -33,7 +33,7 @@ multi_head_attention = recall("multi_head_attention")
 # %% [markdown] tags=["3h", "90m"]
 # ## The weights
 #
-# GPT-2 is a **download of 548 MB** from huggingface.co, needed only once. The lesson uses about 1.5 GB of memory.
+# <span class="in-jupyter">GPT-2 is a **download of 548 MB** from huggingface.co, needed only once. The lesson uses about 1.5 GB of memory.</span>
 
 # %%
 gpt2 = load_model("gpt2", attention=attention)
@@ -219,7 +219,7 @@ from course_utils.core import perplexity
 
 # %% [markdown]
 # We measure on 512 tokens of WikiText-2, a standard collection of Wikipedia articles, which is a download
-# of a few megabytes. If that cannot be had, the cell says so, and uses a passage written for this course. We compare with a figure recorded from transformers, Hugging Face's library for running published models.
+# of a few megabytes. <span class="in-jupyter">If that cannot be had, the cell says so, and uses a passage written for this course.</span> We compare with a figure recorded from transformers, Hugging Face's library for running published models.
 
 # %% tags=["varies"]
 text, is_wikitext = standard_passage()

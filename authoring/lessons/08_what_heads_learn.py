@@ -32,7 +32,7 @@ induction_score = recall("induction_score")
 # %% [markdown]
 # ## Look
 #
-# GPT-2 is a **download of 548 MB** if you have not run lesson 07.
+# <span class="in-jupyter">GPT-2 is a **download of 548 MB** if you have not run lesson 07.</span>
 
 # %%
 gpt2 = load_model("gpt2", attention=recall("attention"))

@@ -31,7 +31,7 @@ perplexity = recall("perplexity")
 
 # %% [markdown]
 # `fused()` runs
-# the model on PyTorch's own attention, for speed. (GPT-2 is a **download of 548 MB** if you do not have it yet. The lesson needs about 2 GB of memory.)
+# the model on PyTorch's own attention, for speed. <span class="in-jupyter">(GPT-2 is a **download of 548 MB** if you do not have it yet. The lesson needs about 2 GB of memory.)</span>
 
 # %% tags=["varies"]
 N_TOKENS = 128  # or up to 512, which gives steadier costs and makes the sweep take minutes
@@ -101,7 +101,7 @@ claim("Head 0.10 costs the most.", max(tried, key=tried.get) == (0, 10))
 # ## Remove each head
 #
 # Now for all 144. `ablation_sweep` does just what your `cost` does, but it computes the blocks before the missing head only once.
-# It takes about half a minute, and the map fills in as it goes. Results are saved as they come, so you can stop it and carry on later.
+# <span class="in-jupyter">It takes about half a minute, and the map fills in as it goes. Results are saved as they come, so you can stop it and carry on later.</span>
 
 # %% [markdown] tags=["predict"]
 # > **Predict.** What does a typical head cost: under 1%, about 5%, or over 10%? Could any cost be *negative*?

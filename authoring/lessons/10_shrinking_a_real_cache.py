@@ -96,7 +96,7 @@ from course_utils.core import rotary_attention
 # %% [markdown]
 # ## SmolLM2 on your code
 #
-# SmolLM2 is a **download of 269 MB**, needed only once. Later the lesson loads GPT-2 too (548 MB), and it needs about 2.5 GB of memory.
+# <span class="in-jupyter">SmolLM2 is a **download of 269 MB**, needed only once. Later the lesson loads GPT-2 too (548 MB), and it needs about 2.5 GB of memory.</span>
 
 # %% [markdown]
 # SmolLM2 is a small model of the same design as Llama. `model.using(f)` is the same model with `f` in charge of the attention and the cache, in every block.
@@ -156,7 +156,7 @@ show.explore(one_group, block=show.slider(0, 29, 19), group=show.slider(0, 2, 1)
 
 # %% [markdown] tags=["explanation"]
 # Neither. A key says many things about its token, and each query can ask about a different one. We picked a lively group: browse, and you will find many whose
-# members look alike. To see them all, try `show.atlas(smol, "your text")`.
+# members look alike. <span class="in-jupyter">To see them all, try `show.atlas(smol, "your text")`.</span>
 
 # %% [markdown] tags=["slide"]
 # ## Fewer bits
@@ -330,7 +330,7 @@ from course_utils.core import latent_attention
 # - Rebuild every key and value from its latent, the new ones too. Take the mean off on the way down, and put it back on the way up. `rebuilt.chunk(2, dim=-1)` undoes the join, and the number of heads is `q.shape[1]`.
 
 # %% [markdown]
-# The principal directions are at right angles and have length 1, so `w_up` is just its transpose.
+# The principal directions are at right angles and have length 1, so `w_up` is just the transpose of `w_down`.
 
 
 # %%

@@ -5,7 +5,7 @@
 
 # %% [markdown]
 # This lesson closes Part II with three jobs as they come in real life: some layers are broken, a design has a budget, and a head needs explaining.
-# Then you finish the block. Sections 1 to 3 stand alone, and section 4 needs 1 and 3 to have run.
+# Then you finish the block. <span class="in-jupyter">Sections 1 to 3 stand alone, and section 4 needs 1 and 3 to have run.</span>
 #
 # *After this lesson (about 75 minutes) you can debug, design and study an attention layer on your own. It builds on lessons 01 to 10.*
 
@@ -121,7 +121,7 @@ show.explore(compare, layer=list("ABCDEFGH"), head=show.slider(0, 3, 1), fed=way
 # %% [markdown]
 # ### Exercise: name the faults
 #
-# Give each layer its fault, in quotes, spelt as in the table of faults. You can fill in a few at a time.
+# Give each layer its fault, in quotes, spelt as in the table of faults. <span class="in-jupyter">You can fill in a few at a time.</span>
 
 # %% tags=["answer"]
 faults = {
@@ -221,7 +221,7 @@ for sizes in sorted({(4, 1, 12), (5, 1, 6), (6, 6, 2)} & set(trials)):
 # Here is a worked study, to copy for a head and a text of your own. We study GPT-2's head 5.1, with 5.2 as its control, on a short story that comes with the course.
 
 # %% [markdown]
-# (GPT-2 is a **download of 548 MB** if you do not have it yet.)
+# <span class="in-jupyter">(GPT-2 is a **download of 548 MB** if you do not have it yet.)</span>
 
 # %%
 gpt2 = load_model("gpt2")

@@ -164,7 +164,7 @@ from course_utils.core import training_step
 # Our tokens are characters, and our text is the language reference that comes with Python, less its repeated paragraphs.
 
 # %% [markdown]
-# To train on a text of your own, in any script, put its name in `MY_FILE`.
+# <span class="in-jupyter">To train on a text of your own, in any script, put its name in `MY_FILE`.</span>
 # It needs 10,000 characters, and does better with ten times that.
 
 # %%

@@ -149,7 +149,7 @@ claim("The tiles give the same output: nothing is approximate.", same)
 # When training needs the scores for its gradients, in the **backward pass**, it works them out again. The arithmetic is still quadratic, and there is no pattern to look at afterwards.
 
 # %% [markdown]
-# Now run GPT-2 on your tiles. We measure its perplexity, as in lesson 07. (**A download of 548 MB**, if you do not have it yet.)
+# Now run GPT-2 on your tiles. We measure its perplexity, as in lesson 07. <span class="in-jupyter">(**A download of 548 MB**, if you do not have it yet.)</span>
 
 # %% tags=["varies"]
 text, _ = standard_passage()
@@ -189,7 +189,7 @@ show.explore(draw_window, window=show.slider(1, 16, 4), n_sinks=show.slider(0, 4
 # The next function puts your mask in every block of a model. It shows what a window does to the result, but it still computes every score. The saving comes when tiles outside the window are skipped, or the cache is trimmed, as it will be below.
 
 # %% [markdown] tags=["slide"]
-# We try a window on GPT-2, and on SmolLM2 (**269 MB**), which has grouped queries and [rotary positions](10_shrinking_a_real_cache.ipynb).
+# We try a window on GPT-2, and on SmolLM2<span class="in-jupyter"> (**269 MB**)</span>, which has grouped queries and [rotary positions](10_shrinking_a_real_cache.ipynb).
 
 
 # %%

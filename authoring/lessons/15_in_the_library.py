@@ -51,7 +51,7 @@ theirs = smol.model.layers[0].self_attn
 {name: tuple(weight.shape) for name, weight in theirs.named_parameters()}
 
 # %% [markdown]
-# SmolLM2 runs on Llama's code. In the notebook, the next cell shows that code, as it is installed on your machine. (It is the library's text, so the worked edition keeps no copy of it.)
+# SmolLM2 runs on Llama's code. It is the library's text, so we keep no copy: look for `eager_attention_forward` and `LlamaAttention` in `models/llama/modeling_llama.py` of [transformers](https://github.com/huggingface/transformers). <span class="in-jupyter">The next cell shows that code, as it is installed on your machine.</span>
 
 # %% tags=["varies", "unsaved"]
 llama = inspect.getmodule(theirs)
@@ -356,7 +356,7 @@ if {"habe", "gesehen"} <= set(written) and "seen" in read:
 # Here are all 48 heads. Only some follow the words, and many rest on the request.
 
 # %% [markdown]
-# Any atlas has a method, `.save("view.html")`, that writes one file for you to send to someone.
+# <span class="in-jupyter">Any atlas has a method, `.save("view.html")`, that writes one file for you to send to someone.</span>
 
 # %% tags=["explorer"]
 show.atlas_of(across, written, keys=read, head=(3, 0))

@@ -94,7 +94,7 @@ show.matrices(
 # We also take the mean out of each write, since every later norm ignores it. The division and the biases are left out, so what we read from these matrices is approximate.
 
 # %% [markdown]
-# (GPT-2 is a **download of 548 MB** if you do not have it yet. The lesson needs about 2 GB of memory.)
+# <span class="in-jupyter">(GPT-2 is a **download of 548 MB** if you do not have it yet. The lesson needs about 2 GB of memory.)</span>
 
 # %%
 gpt2 = load_model("gpt2")

@@ -231,7 +231,7 @@ claim("Under a third of the damage at the far positions is mended.", mended, bel
 claim("The near ones are now far worse.", change[16:32].mean(), above=0.5)
 
 # %% [markdown] tags=["explanation"]
-# Hardly at all, and on some seeds it is worse. The near positions are ruined as well. The fast pairs told the model which token was one back, and the token four back now has that angle. Interpolation is meant to be followed by more training.
+# Hardly at all, and often it makes things worse. The near positions are ruined as well. The fast pairs told the model which token was one back, and the token four back now has that angle. Interpolation is meant to be followed by more training.
 
 # %% [markdown]
 # ### Exercise: stretch some of the speeds

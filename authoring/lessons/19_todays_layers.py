@@ -174,7 +174,7 @@ show.explore(raise_the_sink, sink=show.slider(-4, 6, 2, 0.5))
 # **Multi-head latent attention** caches no keys and no values. It caches one short vector for each token, the **latent**, from which each head could make its own key and value by a projection.
 
 # %% [markdown]
-# Its shapes show the parts.
+# The shapes of the layer's parameters show its parts.
 
 # %%
 widths = {"kv_lora_rank": 12, "q_lora_rank": 20, "qk_rope_head_dim": 4}
@@ -372,7 +372,7 @@ claim("In 16 bits, DeepSeek-V3 caches 70,272 bytes a token.", size == 70_272)
 # %% [markdown]
 # ## Read the source
 #
-# In the notebook, the next cell shows the three classes, as they are installed on your machine. (It is the library's text, so the worked edition keeps no copy of it.) This table covers what your own versions left out.
+# The three classes are the library's text, so we keep no copy: they are in the folders `qwen3`, `gpt_oss` and `deepseek_v3`, under `models/` in [transformers](https://github.com/huggingface/transformers). <span class="in-jupyter">The next cell shows them, as they are installed on your machine.</span> This table covers what your own versions left out.
 #
 # | In the source | What it is |
 # |:--|:--|

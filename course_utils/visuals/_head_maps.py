@@ -107,13 +107,11 @@ def head_scatter(
     axes.axvline(0, color=PALE, zorder=0)
     axes.scatter(xs, ys, color=[RED if head in name else BLUE for head in heads], alpha=0.75)
     named: list[str] = []
+    lowest = min((head for head in heads if head in name), key=up.__getitem__, default=None)
     for head, at in zip(heads, zip(xs, ys)):
         if head in name:
             text = f"{head[0]}.{head[1]}"
-            offset = (
-                0,
-                -16 if len(named) == len(name) - 1 else 7,
-            )  # so that two neighbours' names stay apart
+            offset = 0, -16 if head == lowest else 7  # so that two neighbours' names stay apart
             axes.annotate(
                 f"head {text}", at, offset, textcoords="offset points", ha="center", color=RED
             )

@@ -45,9 +45,9 @@ def test_every_lesson_reads_as_a_book(page, visit):
         assert images
         assert all(images)
         in_sight = page.inner_text("article")
-        assert not re.search(r"Answer\.|✓ Right|import check|show\.explore", in_sight), (
-            lesson.stem
-        )
+        assert not re.search(
+            r"Answer\.|✓ Right|import check|Measured|show\.explore", in_sight
+        ), lesson.stem
         page.evaluate("document.querySelectorAll('details').forEach((d) => (d.open = true))")
         everything = page.inner_text("article")
         assert everything.count("Answer.") == everything.count("Predict.")

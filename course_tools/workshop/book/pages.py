@@ -9,8 +9,12 @@ from course_tools.workshop.book.markup import markdown, output, python
 from course_tools.workshop.handouts import tags_of
 
 _NOT_FOR_A_READER = {"banner", "installed", "links", "progress"}
-_SETS_UP = r"from |import |SEED = |.* = \(?recall\("
-_DRAWS_OR_CLAIMS = r"show\.|display\(|claim\(|(title|statement|columns) = "
+_ALL_FOLDED = {"result", "explorer", "unsaved"}
+_SETS_UP = r"from |import |.* = \(?recall\("
+_DRAWS = r"show[._]|display\(|(title|columns|by_head) = |def .*-> show\.Picture"
+_MARGIN = (
+    r" \(Measured [^;]*; the claim needs [^)]*\)"  # of a quantity that only the code names
+)
 
 
 def lesson_page(cells: list[Any]) -> str:
@@ -27,10 +31,9 @@ def _blocks(cells: list[Any]) -> Iterator[str]:
         tags = tags_of(cell)
         if "explanation" in tags:
             answer = f'<div class="answer">{markdown(cell.source)}</div>'
-            results = "".join(hidden or [])
-            if 'class="explorer"' in results:  # the reader is to find the answer with it
-                answer = _fold("result", "Show the answer", answer)
-            yield _fold("result", "I have made my guess. Show me.", results + answer)
+            yield _fold(
+                "result", "I have made my guess. Show me.", "".join(hidden or []) + answer
+            )
             hidden = None
         elif cell.cell_type != "code":
             kind = " ".join(sorted(tags & {"predict", "quiz", "takeaways", "diagram"}))
@@ -59,16 +62,18 @@ def _exercise(cell: Any) -> str:
 
 def _code_and_results(cell: Any) -> tuple[str, str]:
     """Give the code that is there to be read, and then the outputs with the rest folded."""
-    statements, lines = ast.parse(cell.source).body, cell.source.splitlines()
-    if all(re.match(_SETS_UP, ast.unparse(s)) for s in statements):
+    statements = {each: ast.unparse(each) for each in ast.parse(cell.source).body}
+    if "SEED = " in cell.source or all(re.match(_SETS_UP, s) for s in statements.values()):
         return _fold("code", "Set-up", python(cell.source)), ""
-    while statements and re.match(_DRAWS_OR_CLAIMS, ast.unparse(statements[-1])):
-        statements.pop()
-    is_folded = not statements or tags_of(cell) & {"result", "explorer"}
-    end = 0 if is_folded else statements[-1].end_lineno
-    code, rest = "\n".join(lines[:end]), "\n".join(lines[end:]).strip()
-    folded = rest and _fold("code", "The code behind this", python(rest))
-    return code and python(code), _outputs(cell) + folded
+    draws = any(re.match(_DRAWS, text) for text in statements.values())
+    lines = dict(enumerate(cell.source.splitlines(), 1))
+    for each, text in statements.items():
+        if draws and re.match(rf"{_DRAWS}|claim\(|statement = ", text):
+            for number in range(each.lineno, (each.end_lineno or 0) + 1):
+                del lines[number]
+    code = "\n".join(lines.values()).strip() * (not tags_of(cell) & _ALL_FOLDED)
+    whole = _fold("code", "All the code for this", python(cell.source)) * (code != cell.source)
+    return code and python(code), _outputs(cell) + whole
 
 
 def _outputs(cell: Any) -> str:
@@ -76,8 +81,6 @@ def _outputs(cell: Any) -> str:
         output(saved, cell.metadata.get("recording"))
         for saved in cell.outputs
         if "alt" not in saved.get("metadata", {})  # the picture has it already
-        and not saved.get("data", {}).get("text/plain", "").startswith("✓ Yours.")
+        and not re.match("✓ Yours|Using Wiki", saved.get("data", {}).get("text/plain", ""))
     )
-    if "unsaved" in tags_of(cell):
-        return "<p><i>Run the notebook to see this output. The book keeps no copy.</i></p>"
-    return "".join(f'<div class="output">{each}</div>' for each in shown)
+    return "".join(f'<div class="output">{re.sub(_MARGIN, "", each)}</div>' for each in shown)

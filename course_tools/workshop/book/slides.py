@@ -74,7 +74,7 @@ def _slides(cells: list[Any]) -> Iterator[tuple[str, str]]:
             part = heading.replace("*", "").replace("`", "")
 
         if "title" in tags:
-            yield "Arrow keys move", markdown(cell.source)
+            yield part, markdown(cell.source)
         elif "predict" in tags:
             question = markdown(cell.source)
             yield part, question

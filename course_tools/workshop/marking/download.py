@@ -120,9 +120,8 @@ def _in_a_zip(
         for member, name in sorted(named.items(), key=lambda pair: pair[1]):
             file = _copy(archive, member, prefix + name, next(places))
             yield from _opened(file, places, rooms)
-    used = {
-        each for name in [*named.values(), *folders] for each in PurePosixPath(name).parents
-    }
+    paths = [*map(PurePosixPath, named.values()), *folders]
+    used = {parent for each in paths for parent in each.parents}
     for folder in sorted(folders - used - {PurePosixPath()}):
         yield Handed(f"{prefix}{folder}/", None, problem=("empty", ""))
 
