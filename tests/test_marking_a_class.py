@@ -7,11 +7,13 @@ import subprocess
 import sys
 import zipfile
 from pathlib import Path
+from unittest import mock
 
 import nbformat
 import pytest
 
 from authoring.editions import LESSONS, ROOT, edition, notebook_path, tagged
+from course_tools.grader import verdict
 from course_tools.progress.submission import rows_for
 from course_utils import cli
 
@@ -120,6 +122,14 @@ def test_a_solved_lesson_is_all_correct(lesson, tmp_path):
     book.cells.remove(*tagged(book.cells, "links"))
     nbformat.write(book, tmp_path / "solved.ipynb")
     assert set(statuses(tmp_path / "solved.ipynb").values()) == {"correct"}
+
+
+def test_a_wrong_answer_is_diagnosed_once_however_many_ways_it_is_tried(tmp_path, monkeypatch):
+    explain = mock.Mock(wraps=verdict.explain)
+    monkeypatch.setattr(verdict, "explain", explain)
+    rows = list(rows_for(hand_in(tmp_path / "ann.ipynb", WRONG)))
+    assert "return a * b" in [row.get("line") for row in rows]
+    assert explain.call_count == 1
 
 
 def test_the_worked_edition_earns_no_marks():

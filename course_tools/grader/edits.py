@@ -5,6 +5,7 @@ a solution, they are the mutants that the tests expect the grader to catch.
 """
 
 import ast
+import functools
 import itertools
 import re
 from collections import defaultdict
@@ -105,23 +106,23 @@ def edits_of(
     edits = [*editor.of_block(body), *(edit for node in nodes for edit in editor.of(node))]
 
     # A slip is often copied, from one line to the next.
-    alike = defaultdict(list)
+    alike, described = defaultdict(list), functools.cache(_text_and_subject)
     for edit in edits:
         if len(edit.changes) == 1:
             ((node, new),) = edit.changes
-            alike[edit.kind, edit.is_addition, _outline(node, new)].append((node, new))
+            old, subject = described(node)
+            outline = old.replace(subject, "_"), new.replace(subject, "_")
+            alike[edit.kind, edit.is_addition, outline].append((node, new))
     for (kind, is_addition, _), changes in alike.items():
         if 2 <= len(changes) <= 4:
             edits.append(Edit(kind, tuple(changes), is_addition))
     return edits
 
 
-def _outline(node: ast.AST, new: str) -> tuple[str, str]:
-    """Describe a change without its variable's name, so that copies of a slip look alike."""
-    old = ast.unparse(node)
+def _text_and_subject(node: ast.AST) -> tuple[str, str]:
+    """Give its text, and the variable without whose name copies of a slip look alike."""
     names = [each.id for each in ast.walk(node) if isinstance(each, ast.Name)]
-    subject = names[-1] if names and not isinstance(node, ast.Name) else "\0"
-    return old.replace(subject, "_"), new.replace(subject, "_")
+    return ast.unparse(node), names[-1] if names and not isinstance(node, ast.Name) else "\0"
 
 
 def _text(node: ast.AST) -> str:

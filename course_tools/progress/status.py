@@ -173,7 +173,7 @@ class Statuses:
         best = Result("unattempted", cause=f"{why_not} {book.name}")
         for rebuilt in reload_for(name, self._usable, {}).answers(book.statements):
             if rebuilt.cell is not None:
-                best = _later_or_better(best, self._judge(name, book, rebuilt))
+                best = _later_or_better(best, self._judge(name, book, rebuilt, self._why))
             if best.rank[1]:
                 return best  # before any later cell changes its helpers
         if (broken := book.broken_definition_of(name)) and best.status != "wrong":
@@ -183,12 +183,13 @@ class Statuses:
         cards = {_card_in(name, book, s.cell) for s in book.statements if name in s.checks}
         if cards and cards <= {"wrong", "unattempted"}:
             return best
-        others = list(self._in_other_orders(name, book))
+        # A diagnosis is slow, and a second wrong result would not replace the first.
+        others = list(self._in_other_orders(name, book, self._why and best.status != "wrong"))
         passes = [result for result in others if result.status == "correct"]
         latest = [] if cards else [r for r in others if r.status != "unattempted"][-1:]
         return max([best, *passes, *latest], key=lambda result: result.rank)
 
-    def _in_other_orders(self, name: str, book: Notebook) -> Iterator[Result]:
+    def _in_other_orders(self, name: str, book: Notebook, why: bool) -> Iterator[Result]:
         """Try the answer after each definition, since cells can be run in any order.
 
         This is for a notebook with no saved card to say that it failed. It runs first on the
@@ -201,7 +202,7 @@ class Statuses:
         for pinned in [{}, checked] if checked else [{}]:
             reload = reload_for(name, lambda n, given: given() or self._usable(n), supplied)
             for rebuilt in reload.answers(statements, pinned):
-                yield (result := self._judge(name, book, rebuilt))
+                yield (result := self._judge(name, book, rebuilt, why))
                 if result.rank[1]:
                     return
 
@@ -209,12 +210,12 @@ class Statuses:
         """Give the learner's answer if it passes and is fit to use, or else the reference."""
         return self.of(name).answer if self.of(name).rank[1] else EXERCISES[name].reference
 
-    def _judge(self, name: str, book: Notebook, rebuilt: Rebuilt) -> Result:
+    def _judge(self, name: str, book: Notebook, rebuilt: Rebuilt, why: bool) -> Result:
         """Mark a rebuilt answer. One that lacks something that it had is not called wrong."""
         codes = [function.__code__ for function in functions_in(rebuilt.answer)]
         if codes and codes == self._endless[0]:  # it is waited for only once
             return self._endless[1]
-        result, trial = judge(name, rebuilt.answer, self._why)
+        result, trial = judge(name, rebuilt.answer, why=False)
         if trial and trial.was_stopped:
             self._endless = codes, result
         card = _card_in(name, book, rebuilt.cell)
@@ -227,6 +228,8 @@ class Statuses:
                 return Result("wrong")  # as `check` found, for a reason that is not known here
         if result.status == "correct" and rebuilt.problem and card == "wrong":
             return Result("wrong")
+        if why and result.status == "wrong" and not result.verdict.message:
+            result, _ = judge(name, rebuilt.answer, why=True)
         return result
 
 

@@ -5,6 +5,7 @@ and one that is written to if a notebook runs out of time.
 """
 
 import faulthandler
+import gc
 import json
 import os
 import re
@@ -56,6 +57,7 @@ def _lessons_in(book: Notebook) -> list[int]:
 
 
 if __name__ == "__main__":
+    gc.freeze()  # or each collection of garbage goes through all of torch's modules
     jobs, chosen, seconds = json.load(sys.stdin)
     results, alarm = (Path(name).open("a", buffering=1) for name in sys.argv[1:])  # noqa: SIM115
     for job, (file, saved, others) in enumerate(jobs):
