@@ -77,6 +77,15 @@ def test_canvas_gets_a_new_column_unless_one_is_empty_or_named(tmp_path):
     assert book.rows[2][-2:] == ["2.5", ""]
 
 
+def test_a_grade_that_could_not_be_scaled_says_so(tmp_path):
+    book = opened(tmp_path, [CANVAS[0], *CANVAS[2:]])
+    said = book.fill([student("zoe", "11", 3)], EXERCISES)
+    assert "No maximum in the export, so out of 4: zoe" in said
+    book = opened(tmp_path, [CANVAS[0], ["Points\xa0Possible", *CANVAS[1][1:]], *CANVAS[2:]])
+    assert "No maximum" not in book.fill([student("zoe", "11", 3)], EXERCISES)
+    assert book.rows[2][-1] == "7.5"
+
+
 def test_what_is_no_export_is_refused(tmp_path):
     with pytest.raises(UsageError, match="no header"):
         opened(tmp_path, [["name", "mark"]])

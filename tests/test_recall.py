@@ -182,7 +182,7 @@ def test_a_notebook_saved_with_a_byte_order_mark_is_read(tmp_path):
     assert recall("attention_scores") is not core.attention_scores
 
 
-def test_the_report_shows_the_whole_course_and_what_is_next(capsys):
+def test_the_report_shows_the_count_and_what_is_next(capsys):
     report()
     assert capsys.readouterr().out == (
         f"The course: 0 of {N_ALL} exercises passed.\nNext: dot, in 00_start_here.ipynb\n"
@@ -190,7 +190,7 @@ def test_the_report_shows_the_whole_course_and_what_is_next(capsys):
     save(ROOT_OF, SCORES)
     report()
     said = capsys.readouterr().out
-    assert f"1 of {N_ALL} exercises passed.\nNext: {OF_LESSON_01[1]}, in {LESSON}" in said
+    assert f"folder: 1 of 4 exercises passed.\nNext: {OF_LESSON_01[1]}, in {LESSON}" in said
     assert f"{LESSON}: 1 of {len(OF_LESSON_01)}. To do: {', '.join(OF_LESSON_01[1:])}" in said
 
 

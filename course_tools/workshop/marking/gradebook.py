@@ -67,7 +67,11 @@ class Gradebook:
             elif not student.counted or not exercises:
                 lines.append(f"  Left as it was, since nothing could be marked: {student.name}")
             else:
-                points = self._points(rows[0], len(exercises))
+                if not (points := self._points(rows[0], len(exercises))):
+                    points = str(len(exercises))
+                    lines.append(
+                        f"  No maximum in the export, so out of {points}: {student.name}"
+                    )
                 share = student.score(exercises) / len(exercises)
                 grade = f"{round(share * float(points.replace(',', '.')), 2):g}"
                 has_commas = "," in points or (self.delimiter == ";" and "." not in points)
@@ -90,15 +94,14 @@ class Gradebook:
         wanted = words(student.name) or None
         return [row for row in self._people if any(words(row[i]) == wanted for i in columns)]
 
-    def _points(self, row: list[str], out_of: int) -> str:
+    def _points(self, row: list[str], out_of: int) -> str | None:
+        """Read the assignment's maximum. If its cell is empty, put `out_of` there."""
         if "maximum grade" in self._header:
-            row, column = row, self._header.index("maximum grade")
+            rows, column = [row], self._header.index("maximum grade")
         else:
-            possible = (r for r in self.rows if r[0].strip().casefold() == "points possible")
-            row, column = next(possible, [""] * len(row)), self._grade
-        row[column] = row[column] or str(out_of)
-        return (
-            row[column].strip()
-            if re.fullmatch(r" *\d+([.,]\d+)? *", row[column])
-            else str(out_of)
-        )
+            rows = [r for r in self.rows if r[0].casefold().split() == ["points", "possible"]]
+            column = self._grade
+        if not rows:
+            return None
+        points = rows[0][column] = rows[0][column].strip() or str(out_of)
+        return points if re.fullmatch(r"\d+([.,]\d+)?", points) else None
