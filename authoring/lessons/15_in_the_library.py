@@ -159,7 +159,7 @@ from course_utils.core import config_cache_bytes
 
 # %%
 config = json.loads(model_file("smollm2/config.json").read_text())
-cache = smol.model(tokens, use_cache=True).cache
+cache = smol.model(tokens, use_cache=True)[1]  # by place, as versions differ on its name
 real_size = sum(layer.keys.nbytes + layer.values.nbytes for layer in cache.layers)
 claim(
     f"The library's cache is {real_size:,} bytes.",
