@@ -58,6 +58,7 @@ def machine(tmp_path, monkeypatch):
     for name in (start.COURSE, start.TOOLS):
         shutil.copy(start.ROOT / name, folder)
     live_in(folder, monkeypatch)
+    monkeypatch.delenv("PIP_NO_INDEX", raising=False)  # set when the tests run from a kit
     pretend = Machine()
     monkeypatch.setattr(subprocess, "run", pretend.run)
     monkeypatch.setattr(sys, "platform", "darwin")
