@@ -136,7 +136,9 @@ def _why(error: BaseException) -> str:
             return "it is limiting requests from your network. Wait five minutes and try again."
         if status and status >= 400:
             return f"it answered with error {status}. Try later, or on another network."
-        if isinstance(cause, OSError) and cause.errno in _DISK_ERRORS:
+        # Windows says "not found" of a folder that cannot be made.
+        has_no_folder = isinstance(cause, FileNotFoundError) and cause.filename
+        if isinstance(cause, OSError) and (cause.errno in _DISK_ERRORS or has_no_folder):
             return f"{cause.strerror}. Set HF_HOME to a folder with room that you can write to."
         if isinstance(cause, _NotTheHub):
             return "something else answered, such as a wifi login page. Log in with a browser."
