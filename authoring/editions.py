@@ -208,16 +208,17 @@ def _banner(lesson: Path) -> NotebookNode:
 
 
 def _warning_about_folds() -> NotebookNode:
-    """JupyterLab hides this class, so only a front end that may not fold shows the warning."""
+    """It is itself folded, so only a front end that does not fold shows more than one line."""
     text = (
-        '<div class="lm-mod-hidden">\n\n'
+        "A note for VS Code, Colab and GitHub's viewer:\n\n"
         "> **Outside JupyterLab, the answers to the predictions may be in plain sight.** They "
         "are in the cells that start with `# Run this cell to`, which VS Code and GitHub do "
         "not fold. For VS Code, run `python start.py --no-launch --no-folding`, and open the "
         "lessons in `my-course/notebooks`. To read without running, use the web book "
-        "(`python start.py export FOLDER`).\n\n</div>"
+        "(`python start.py export FOLDER`)."
     )
-    return new_markdown_cell(text, metadata={"tags": ["banner", "needs-folding"]})
+    metadata = {"tags": ["banner", "needs-folding"], "jupyter": {"source_hidden": True}}
+    return new_markdown_cell(text, metadata=metadata)
 
 
 def _drawing_cell(text: str, metadata: dict, worked: bool) -> NotebookNode:

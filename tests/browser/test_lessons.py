@@ -35,6 +35,13 @@ def test_a_wrong_answer_is_named_and_a_right_one_passes(lab):
         expect(marking.locator(".jp-OutputArea")).to_contain_text(verdict)
 
 
+def test_the_warning_for_other_front_ends_is_one_line_here(lab):
+    lab.open("notebooks/01_one_head.ipynb")
+    warning = lab.cell("Outside JupyterLab")
+    expect(warning.locator(".jp-InputPlaceholder")).to_contain_text("A note for VS Code")
+    assert "plain sight" not in warning.inner_text()
+
+
 def test_a_wrong_mask_is_drawn_and_its_line_quoted(lab):
     line = "allowed = torch.ones(n_query, n_key).tril(n_key - n_query - 1).bool()"
     lab.new(
