@@ -123,6 +123,7 @@ def test_an_explorer_that_was_not_recorded_says_so(page, visit):
 def test_the_slides_are_the_lessons_own_and_move_by_key(page, visit):
     visit(LESSONS[2])
     page.get_by_role("link", name="Slides").click()
+    page.wait_for_url("**/*.slides.html")
     slides = page.locator("section")
     expect(slides.first).to_contain_text("why not make it wider?")
     page.keyboard.press("ArrowRight")
@@ -138,6 +139,16 @@ def test_the_slides_are_the_lessons_own_and_move_by_key(page, visit):
         found = slides.filter(has=page.get_by_text(re.compile(re.escape(words))))
         expect(found).to_have_count(count)
     expect(page.get_by_alt_text("Same width, same parameters")).to_have_count(1)
+
+
+def test_a_deck_moves_by_key_while_it_is_still_loading(page, pages):
+    page.route("**/explorers.js", lambda route: None)  # which never arrives
+    page.goto((pages / f"{LESSONS[2].stem}.slides.html").as_uri(), wait_until="commit")
+    second = page.locator("section").nth(1)
+    expect(second).to_be_visible()
+    page.keyboard.press("ArrowRight")
+    expect(second).to_be_in_viewport(ratio=0.9)
+    assert page.evaluate("document.readyState") != "complete"
 
 
 def test_tab_stays_on_the_slide_in_view(page, visit):

@@ -1,6 +1,7 @@
 // Arrow keys move through a deck, and each slide shrinks until it fits.
+// This runs before the slides have arrived, so that the keys work as soon as the first is in sight.
 
-const slides = document.querySelectorAll("section");
+const slides = document.getElementsByTagName("section"); // a live list, which grows as they come
 const inView = () => Math.round(scrollY / innerHeight);
 
 // The slide in view takes the focus, so that Tab goes on from there.
@@ -27,5 +28,5 @@ function fit(slide) {
   }
 }
 
-for (const kind of ["load", "resize"]) addEventListener(kind, () => slides.forEach(fit));
+for (const kind of ["load", "resize"]) addEventListener(kind, () => [...slides].forEach(fit));
 addEventListener("toggle", (event) => fit(event.target.closest("section")), true);
