@@ -52,6 +52,8 @@ def test_a_deck_gives_each_function_by_the_slide_that_first_calls_it(name):
         so_far += text_of(body)
         for code in map(text_of, re.findall(r"(?s)<pre>.*?</pre>", body)):
             for called in set(re.findall(r"(?<![\w.])(\w+)\(", code)) & functions:
+                if re.search(rf"def \w+\([^)]*\b{called}\b", code):
+                    continue  # a parameter
                 assert re.search(rf"(def|class) {called}\b|{called}(\([\w, ]*\))?: ", so_far)
 
 
@@ -71,9 +73,39 @@ def test_a_later_lessons_deck_opens_with_the_terms_that_it_borrows():
     assert "Online softmax" not in before
 
 
-def test_a_class_exercise_shows_its_methods():
-    (task,) = (
-        t for t in map(text_of, slides_of(LESSONS[13])) if "Exercise" in t and "class " in t
+@pytest.mark.parametrize(
+    ("lesson", "term"),
+    [
+        (5, "FLOPs"),  # only in a table
+        (6, "Head"),  # first met inside the bold "query heads"
+        (8, "Attention sink"),  # as "the sink"
+        (10, "KV cache"),  # as "the cache"
+        (13, "Query"),  # as "queries"
+        (18, "Held out"),  # as "held-out"
+        (5, "d_head"),  # only in code
+    ],
+)
+def test_a_term_is_defined_in_whatever_form_the_deck_uses_it(lesson, term):
+    assert f"<strong>{term}.</strong>" in re.sub(
+        "</?code>", "", "".join(slides_of(LESSONS[lesson]))
     )
-    assert "def __init__(" in task
+
+
+def test_an_exercise_comes_with_the_functions_that_its_solution_needs():
+    slides = list(map(text_of, slides_of(LESSONS[6])))
+    task = next(n for n, text in enumerate(slides) if "def grouped_layer(" in text)
+    assert re.search(r"merge_heads\(\w+\): ", "".join(slides[: task + 1]))
+
+
+def test_a_parameter_is_not_defined_as_the_function_of_the_same_name():
+    task = next(t for t in map(text_of, slides_of(LESSONS[7])) if "def gpt2_block(" in t)
+    assert "mlp(norm_2(x))" in task
+    assert "w_in" not in task
+
+
+def test_a_class_exercise_shows_its_methods_on_a_slide_of_their_own():
+    slides = list(map(text_of, slides_of(LESSONS[13])))
+    prompt = next(n for n, text in enumerate(slides) if "Exercise: the module" in text)
+    task = next(text for text in slides[prompt:] if "def __init__(" in text)
     assert "def forward(" in task
+    assert "Exercise" not in task

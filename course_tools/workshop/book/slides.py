@@ -3,6 +3,7 @@
 import ast
 import re
 from collections.abc import Iterator
+from itertools import takewhile
 from typing import Any
 
 from course_tools.workshop.book.markup import markdown, output, python, text_of
@@ -13,6 +14,7 @@ _BY_THEMSELVES = {"diagram", "quiz", "takeaways", "slide"}
 _MOST_FOOTNOTES, _MOST_DEFINITIONS = 3, 16  # on one slide
 _COLUMNS = 60  # of code that fit across a slide, at the size of its prose
 _DOCSTRING = r'(?s) *""".*?"""\n+'
+_SOLUTION = "<h3>A solution</h3>"
 _BEFORE_FORWARD = r"\n\n(?=    def forward)"  # a class takes two slides
 
 
@@ -29,15 +31,14 @@ def _with_definitions(slides: list[tuple[str, str]], cells: list[Any]) -> Iterat
     functions = helpers_functions() | functions_in(c.source for c in cells if "outputs" in c)
     waiting, first_lesson = terms() + list(functions.values()), cells[0].source[2:4]
     recap, defined = list[Entry](), list[tuple[str, str]]()
-    for part, body in slides:
+    for number, (part, body) in enumerate(slides, 1):
         prose, code = _words_and_code(body)
-        given = " ".join(re.findall(r"<strong>[\w -]+</strong>", body))
-        given += " " + " ".join(
-            f"`{name}`" for name in re.findall(r"(?:def|class) (\w+)", code)
-        )
+        own_names = _own_names(code)
+        for _, solution in takewhile(lambda slide: _SOLUTION in slide[1], slides[number:]):
+            code += _words_and_code(solution)[1]  # an exercise needs what its solution calls
         used = [e for e in waiting if re.search(e.pattern, prose if e.lesson else code)]
         waiting = [entry for entry in waiting if entry not in used]
-        new = [entry for entry in used if not re.search(entry.pattern, given)]
+        new = [entry for entry in used if not _is_given(entry, body, own_names)]
         recap += [entry for entry in new if "" < entry.lesson < first_lesson]
         notes = [markdown(entry.definition) for entry in new if entry not in recap]
         if len(notes) > _MOST_FOOTNOTES and defined:
@@ -50,14 +51,27 @@ def _with_definitions(slides: list[tuple[str, str]], cells: list[Any]) -> Iterat
     yield from defined[1:]
 
 
+def _own_names(code: str) -> str:
+    """List the functions that a slide defines, and their parameters, each in backticks."""
+    signatures = " ".join(re.findall(r"(?:def|class) (\w+\(?[^)\n]*)", code))
+    return " ".join(f"`{name}`" for name in re.findall(r"\w+", signatures))
+
+
+def _is_given(entry: Entry, body: str, own_names: str) -> bool:
+    if entry.lesson:
+        return bool(re.search(f"<strong>{entry.pattern}</strong>", body))
+    return bool(re.search(entry.pattern, own_names))
+
+
 def _words_and_code(body: str) -> tuple[str, str]:
     """Read a slide, with its pictures' titles. A lesson's opening question needs no gloss."""
     if body.startswith("<h1>"):
         return "", ""
     body = re.sub(r"(?s)<(figcaption|script|style|math).*?</\1>", " ", body)
     body = re.sub(r'<img [^>]*?alt="(?:[^"]*?Figure: )?([^".]*)[^>]*>', r"\1", body)
-    prose = re.sub(r"(?s)<(pre|code)>.*?</\1>", " ", body)
-    return text_of(prose), text_of(re.sub("</?code>", "`", body))
+    prose = text_of(re.sub(r"(?s)<(pre|code)>.*?</\1>|</t[hd]>", " ", body))
+    code = text_of(re.sub("</?code>", "`", body))
+    return " ".join([prose, *re.findall(r"\w+_\w+", code)]), code  # as d_head is a term
 
 
 def _definitions(part: str, heading: str, notes: list[str]) -> Iterator[tuple[str, str]]:
@@ -83,9 +97,13 @@ def _slides(cells: list[Any]) -> Iterator[tuple[str, str]]:
         elif "prompt" in tags:
             prompt = markdown(cell.source)
         elif "exercise" in tags:
-            yield part, prompt + _code(cell.metadata.task)
+            task = _code(cell.metadata.task)
+            is_a_class = cell.source.startswith("class")
+            yield from (
+                (part, body) for body in ([prompt, task] if is_a_class else [prompt + task])
+            )
             for piece in re.split(_BEFORE_FORWARD, re.sub(_DOCSTRING, "", cell.source)):
-                yield part, "<h3>A solution</h3>" + _code(piece)
+                yield part, _SOLUTION + _code(piece)
         elif "answer" in tags:
             yield part, prompt
         elif is_code and "slide" in tags:

@@ -9,6 +9,16 @@ from typing import NamedTuple
 from course_tools.workshop.material import MATERIAL, PACKAGES
 
 GLOSSARY_ROW = r"(?m)^\| ([^|]+) \| ([^|]+) \| (\d\d(?:, \d\d)*) \|$"
+_AS_PROSE_HAS_IT = {
+    "Ablate": "ablat(?:e|ing|ion)",
+    "Attention sink": "(?:attention |(?<=the ))sink",
+    "Context": "(?<!in-)context",
+    "Held out": "held[ -]out",
+    "KV cache": "(?:KV )?cache",
+    "Padding": "pad(?:ding|ded)?",
+    "Query": "quer(?:y|ie)",
+    "Write": "(?:(?<=[ase] )(?<!we )|(?<=>))write",  # "its write", and not the verb
+}
 
 
 class Entry(NamedTuple):
@@ -18,12 +28,9 @@ class Entry(NamedTuple):
 
 
 def pattern_for(term: str) -> str:
-    names = re.split(r", | \(", term.rstrip(")"))  # as in "Rotary positions (RoPE)"
+    names = re.split(r", | \(", term.replace("`", "").rstrip(")"))  # "Rotary positions (RoPE)"
     either = "|".join(re.escape(re.sub("(?<!s)s$", "", name)) for name in names)
-    either = {"Write": "(?:(?<=[ase] )(?<!we )|(?<=>))write"}.get(
-        term, either
-    )  # "its write", not the verb
-    return rf"(?i:\b(?:{either})(?:s|es|d|ed)?\b)"
+    return rf"(?i:\b(?:{_AS_PROSE_HAS_IT.get(term, either)})(?:s|es|d|ed)?\b)"
 
 
 def terms() -> list[Entry]:
