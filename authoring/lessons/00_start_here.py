@@ -146,7 +146,7 @@ show.matrices(x, "Each row is one token's vector", rows=tokens, columns=features
 
 # %% [markdown] tags=["slide"]
 # A block does not replace a token's vector. It *adds* to it, and what it adds is its **write**. The running total is the **residual stream**. At the
-# end, each vector is turned into a score for every token that might come next. Those scores are the **logits**.
+# end, each vector is turned into a **score** for every token that might come next. Those scores are the **logits**.
 #
 # Here is a write that tells "waited" about the cat.
 

@@ -52,7 +52,7 @@ show.matrices(
 )
 
 # %% [markdown]
-# **Step 1: compare.** The dot product of the query with a key is that token's **score**. Work out all three in your head first.
+# **Step 1: compare.** The dot product of the query with a key is that token's **score**. The query is (1, 0), and the keys are (−1, 1), (1, −1) and (−1, −1). Work out all three scores in your head first.
 
 # %% tags=["slide"]
 scores = keys @ query
@@ -81,7 +81,7 @@ print(f"furry {blend[0]:.1f}, wants food {blend[1]:.1f}")
 # being told where to look.
 
 # %% [markdown] tags=["predict"]
-# > **Predict.** You may make the query as long as you like. What is the most "furry" that it can bring back: about 7, about 9, or any amount?
+# > **Predict.** You may multiply the query by any number, however large. What is the most "furry" that it can bring back: about 7, about 9, or any amount?
 
 
 # %% tags=["explorer"]
@@ -310,7 +310,7 @@ show.matrices(x, "x: seven tokens, seven named features", rows=sentence, columns
 # %% [markdown] tags=["not-90m", "slide"]
 # Each matrix has a row for each feature, which says what a token with that feature contributes.
 # We want keys that say "noun" and "alive", a verb's query that asks for both, and values that say
-# what kind of thing was found. The 4s make the query long, so that the best match wins clearly.
+# what kind of thing was found. We put 4s in `w_q` to make the query long, so that the best match wins clearly.
 
 
 # %% tags=["not-90m"]

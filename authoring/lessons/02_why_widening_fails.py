@@ -246,7 +246,7 @@ claim("Every run lands within 0.03 of the best possible.", gap, below=0.03)
 # %% [markdown] tags=["slide"]
 # ## What the limit rests on
 #
-# A head computes one weighted sum for each query. With attention weights $a_j$ and token vectors $x_j$, its output is
+# A head computes one weighted sum for each query. With attention weights $a_j$, token vectors $x_j$ and the value matrix $W^V$, its output is
 #
 # $$\sum_j a_j \,(x_j W^V) = \Big(\sum_j a_j\, x_j\Big) W^V$$
 #

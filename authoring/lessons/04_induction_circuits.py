@@ -77,8 +77,8 @@ show_stream(x, "At the start, a vector holds only its own token and position")
 # %% [markdown] tags=["3h", "slide"]
 # ## Wire it by hand
 #
-# The goal is for the last token to end up with B in its `guess`. The obvious head matches tokens with
-# tokens, and copies what it finds. (The 100 makes the softmax decisive.)
+# In `• A B C A`, where the dot marks the start, the goal is for the last token to end up with B in its `guess`. The obvious head matches tokens with
+# tokens, and copies what it finds. We multiply its queries by 100, to make the softmax decisive.
 
 # %% [markdown] tags=["predict"]
 # > **Predict.** This head's queries, keys and values all read `token`. In `• A B C A`, does the last token guess A, B, or a mix of tokens?
@@ -386,7 +386,7 @@ claim("So does ablating head 1.0.", after[cuts["head 1.0"]], below=0.2)
 show.explore(look_inside, ablate=cuts, sequence=show.slider(0, 9, 0))
 
 # %% [markdown] tags=["explanation"]
-# Only head 1.0's does. Ablate head 0.0 and the stripe dissolves, because head 1.0's keys were made from its write. Nothing flows backwards, so head 0.0 never notices head 1.0.
+# Only head 1.0's does. Ablate head 0.0 and head 1.0's diagonal stripe dissolves, because its keys were made from head 0.0's write. Nothing flows backwards, so head 0.0 never notices head 1.0. With either head ablated, the accuracy falls below 0.2.
 
 # %% [markdown]
 # ## Optional: two ways to be fooled

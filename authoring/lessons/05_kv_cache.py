@@ -88,7 +88,7 @@ claim("Adding a token changes nothing at the earlier positions.", unchanged)
 # ### Exercise: add to the cache
 #
 # A layer's cache is a pair, `(keys, values)`, or `None` before the first token. Return a new pair, and
-# leave the old one as it is. Decide which of the four axes grows.
+# leave the old one as it is.
 
 # %% tags=["exercise"]
 from course_utils.core import extend_cache
@@ -111,7 +111,7 @@ from course_utils.core import cached_attention
 # - Replace `k, v` with `extend_cache(cache, k, v)` before you call `attention`. Return that same pair.
 
 # %% [markdown] tags=["slide", "not-3h"]
-# For the new token at position $t$, with vector $x_t$, each head extends its keys $K$ and values $V$, and computes its output $o_t$. The semicolon stacks a new row under the old ones.
+# For the new token at position $t$, with vector $x_t$, each head extends its keys $K$ and values $V$, and computes its output $o_t$. The $W$s are its three matrices, and $d_k$ is `d_head`. The semicolon stacks a new row under the old ones.
 #
 # $$K_t = [K_{t-1};\; x_t W^K], \qquad V_t = [V_{t-1};\; x_t W^V], \qquad o_t = \text{softmax}\left(\frac{x_t W^Q K_t^\top}{\sqrt{d_k}}\right) V_t$$
 

@@ -123,7 +123,7 @@ from course_utils.core import grouped_attention
 # The two counts now do separate jobs. Every query head still has its own $W_i^Q$, and so its own pattern, while the cache holds only $h_\text{kv}$ sets of keys and values.
 # What a group gives up is room: all that its heads match on must fit in one key, and all that they fetch in one value.
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # PyTorch's attention takes fewer KV heads too, if you pass `enable_gqa=True`.
 
 # %%

@@ -54,7 +54,7 @@ for name in ["w_qkv", "b_qkv", "w_o", "b_o"]:
 # GPT-2's layer differs in two ways. `w_q`, `w_k` and `w_v` are stored side by side,
 # in that order, as one matrix. And each projection adds a learned vector, its **bias**: `x @ w + b`.
 #
-# Your layer has no biases. We can add `b_o` after it returns, and the other three need only one more dimension in `x`, which is always 1.
+# Your layer has no biases. We can add `b_o`, the bias of `w_o`, after it returns, and the other three need only one more dimension in `x`, which is always 1.
 
 
 # %% tags=["slide"]
@@ -233,7 +233,7 @@ claim(f"Hugging Face's transformers gets {expected} too.", abs(baseline - expect
 # %% [markdown] tags=["slide"]
 # ## Put the bugs back
 #
-# We write the layer out, with a switch for each of five slips that people really make. They are leaving out the scale, putting `d_model` in it, masking with 0, using one wide head, and splitting by a plain reshape.
+# We write the layer out, with a switch for each of five slips that people really make. They are leaving out the scale (the division of the scores by √`d_head`), dividing by √`d_model` in its place, masking with a score of 0 and not −∞, using one wide head, and splitting by a plain reshape.
 
 # %%
 BUGS = [
@@ -416,7 +416,7 @@ claim("Its values there are a fraction of the usual size.", relative[5:11].mean(
 # %% [markdown] tags=["takeaways"]
 # ## Takeaways
 #
-# - GPT-2 is embeddings, 12 pre-norm blocks and a read-out. Its attention is exactly the layer that you wrote.
+# - GPT-2 is embeddings, 12 pre-norm blocks, and a last norm and matrix that give the logits. Its attention is exactly the layer that you wrote.
 # - Perplexity is the exponential of the mean loss on the next token, so lower is better.
 # - Bugs in attention are quiet, and so is a head that is looking at the sink.
 

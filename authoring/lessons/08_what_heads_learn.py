@@ -47,7 +47,7 @@ sentence = "Mrs Okafor fed the hungry cat (twice), and the cat thanked Mrs Okafo
 # %% tags=["explorer"]
 show.atlas(gpt2, sentence, head=(5, 5))
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # Take a few minutes to browse, and try to find each of these.
 #
 # 1. A dark first column, and little else. That is the attention sink of lesson 07: a head with nothing to say here.
@@ -247,7 +247,7 @@ claim("Without all six, the induction score falls.", fallen_to, below=0.8)
 #
 # People also report heads for grammar, such as one that takes a verb to its subject. To test such a story we need sentences whose
 # answer we know. `hunt` makes 80 from templates. Each stops at the query, which should read one
-# earlier token, at a distance that varies.
+# earlier token, at a distance that varies. In "the cat behind the table waited", "waited" should read "cat".
 
 
 # %% tags=["varies"]

@@ -143,7 +143,7 @@ claim("The two worst are 0.0 and 0.10.", set(cheapest_first[-2:]) == {(0, 0), (0
 # %% [markdown]
 # ### Exercise: replace a head by its mean
 #
-# `blends` has four axes. Decide which of them to average over, so that no sequence, head or dimension is mixed with another.
+# `blends` has four axes. Average so that no sequence, head or dimension is mixed with another.
 
 # %% tags=["exercise"]
 from course_utils.core import mean_write
@@ -299,7 +299,7 @@ claim("On held-out text, they cost over 25% with either replacement.", gentler, 
 # ## Your turn
 #
 # Choose which heads to switch off, and a text. <span class="in-jupyter">Click a head to switch it, and type any text. Your functions do the ablating.</span> The five induction heads are off to begin with, and
-# GPT-2 still guesses "ka", because lesson 08's map has many weaker ones. Switch off 5.0, 8.1, 9.6, 9.9, 10.1 and 10.7 as well, and watch that guess weaken. Then switch off head 0.10 alone, and try both replacements.
+# after "Mrs Okafor fed the hungry cat, and the cat thanked Mrs O" GPT-2 still guesses "ka", because lesson 08's map has many weaker ones. Switch off 5.0, 8.1, 9.6, 9.9, 10.1 and 10.7 as well, and watch that guess weaken. Then switch off head 0.10 alone, and try both replacements.
 
 
 # %% tags=["explorer", "varies"]

@@ -155,7 +155,7 @@ claim("Only 19.3 favours the previous token.", one_back[0] - max(one_back[1:]), 
 show.explore(one_group, block=show.slider(0, 29, 19), group=show.slider(0, 2, 1))
 
 # %% [markdown] tags=["explanation"]
-# Neither. A key says many things about its token, and each query can ask about a different one. We picked a lively group: browse, and you will find many whose
+# Neither. A key says many things about its token, and each query can ask about a different one. We picked a lively group: in many others, the
 # members look alike. <span class="in-jupyter">To see them all, try `show.atlas(smol, "your text")`.</span>
 
 # %% [markdown] tags=["slide"]
@@ -210,7 +210,8 @@ print(f"In 32 bits: {bytes_per_token(gpt2):,} bytes a token, perplexity {baselin
 by_bits = {n_bits: with_bits(n_bits) for n_bits in [8, 6, 4, 3, 2]}
 
 # %% tags=["result", "varies"]
-display(show.table(by_bits, "bits"))
+unrounded = {"bytes a token": bytes_per_token(gpt2), "perplexity": baseline}
+display(show.table({32: unrounded} | by_bits, "bits"))
 rise = {n_bits: run["perplexity"] / baseline - 1 for n_bits, run in by_bits.items()}
 claim("8 bits change the perplexity by under 1%.", abs(rise[8]), below=0.01)
 claim("4 bits raise it by under 10%.", rise[4], below=0.1)

@@ -121,7 +121,7 @@ show.explore(compare, layer=list("ABCDEFGH"), head=show.slider(0, 3, 1), fed=way
 # %% [markdown]
 # ### Exercise: name the faults
 #
-# Give each layer its fault, in quotes, spelt as in the table of faults. <span class="in-jupyter">You can fill in a few at a time.</span>
+# Give each layer one fault from the table of faults. <span class="in-jupyter">Put it in quotes, spelt as it is there. You can fill in a few at a time.</span>
 
 # %% tags=["answer"]
 faults = {
@@ -350,7 +350,7 @@ claim(
 # %% [markdown]
 # ### Exercise: the MLP
 #
-# Let the shapes tell you the order. Two projections in a row are no more than one projection, so where must GELU go?
+# Let the shapes tell you the order. Two projections in a row are no more than one projection, so GELU goes between them.
 
 # %% tags=["exercise"]
 from course_utils.core import mlp

@@ -245,7 +245,7 @@ claim("Its last row, which may read nothing, is NaN.", by_module[0, 3].isnan().a
 # %% [markdown]
 # ### Exercise: cross-attention
 #
-# Adapt your multi-head layer so that the tokens of `x` read the tokens of `context`. The two may differ in length. Whose length does the output have?
+# Adapt your multi-head layer so that the tokens of `x` read the tokens of `context`. The two may differ in length.
 
 # %% tags=["exercise"]
 from course_utils.core import cross_attention

@@ -33,7 +33,7 @@ repeat_kv = recall("repeat_kv")
 # ## A layer that owns its parameters
 #
 # A **module** is an object that holds parameters, and is called like a function. You make its parts in `__init__`, and use them in `forward`.
-# Any module that you keep on `self` is found by `.parameters()`, and so gets trained and saved. `nn.Linear` is a projection, with a
+# Any module that you keep directly on `self` is found by `.parameters()`, and so gets trained and saved. `nn.Linear` is a projection, with a
 # learned vector called the **bias** added afterwards.
 
 
@@ -81,7 +81,7 @@ claim("In eval mode nothing is dropped.", torch.equal(dropout.eval()(even), even
 # %% [markdown]
 # ### Exercise: the module
 #
-# Turn your `cross_attention` into a module that also has grouped queries, as in lesson 06. You have `masked_attention`, `causal_mask` and `repeat_kv` to build with. There are three things to decide.
+# Turn your `cross_attention` into a module that also has lesson 06's grouped-query attention. You have `masked_attention`, `causal_mask` and `repeat_kv` to build with. There are three things to decide.
 #
 # - How wide is each of the four `nn.Linear` layers? Pass `bias=bias` to them all.
 # - What is the mask when both `allowed` and `causal` are given, and when neither is?
@@ -257,6 +257,7 @@ def sample(model: Writer, length: int) -> str:
 
 @torch.no_grad()
 def held_out_loss(model: Writer) -> float:
+    """The loss on text that the model was not trained on."""
     whole_stretches = held_out[: len(held_out) // 33 * 33].reshape(-1, 33)
     return next_token_loss(model, whole_stretches[:1000]).item()
 
@@ -308,7 +309,7 @@ print(sample(four_heads, 200))
 # %% [markdown]
 # `index_put_` adds 1 for each pair, and the logs of the counts serve as logits, because softmax turns them back into shares.
 
-# %% tags=["varies"]
+# %% tags=["varies", "slide"]
 counts = torch.full((len(alphabet), len(alphabet)), 0.1)  # so that nothing is impossible
 counts.index_put_((training[:-1], training[1:]), torch.tensor(1.0), accumulate=True)
 by_pairs = held_out_loss(lambda tokens: counts.log()[tokens])
@@ -372,7 +373,7 @@ worse = at_the_end["no mask"] - at_the_end["causal"]
 claim("But at the last position, which has no future to read, it is worse.", worse, above=0.3)
 
 # %% [markdown] tags=["explanation"]
-# The loss falls almost to 0, even on held-out text, and yet the model writes worse than before. It has learned to copy the next character, which is not there when it has to write.
+# The loss falls almost to 0, even on held-out text, and yet the model writes worse than before. It has learned to copy the next character, which is not there when it has to write. Nor is it there at the last position, where the loss is worse than before.
 
 # %% [markdown]
 # ## Inside your model

@@ -59,7 +59,7 @@ parts = [llama.LlamaAttention, llama.eager_attention_forward]
 Code("\n\n".join(map(inspect.getsource, parts)), language="python")
 
 # %% [markdown] tags=["slide"]
-# This table translates `LlamaAttention`, SmolLM2's layer. <span class="in-jupyter">Find each row in its code.</span> Keys are cached after they are rotated, so each is turned once, and before they are repeated, so the cache holds 3 heads and not 9.
+# This table translates `LlamaAttention`, the layer of the small model SmolLM2 in Hugging Face's `transformers` library. <span class="in-jupyter">Find each row in its code.</span> Keys are cached after they are rotated, so each is turned once, and before they are repeated, so the cache holds 3 heads and not 9.
 #
 # | In this course | In the library | In the paper |
 # |:--|:--|:--|
@@ -132,8 +132,8 @@ neighbours = torch.cat([halves[0::2], halves[1::2]])
 claim("Pairing halves, your layer matches the library.", matches(yours, halves))
 claim("Pairing neighbours, it runs, but does not match.", not matches(yours, neighbours))
 
-# %% [markdown]
-# A dot product does not care about the order of the dimensions, so long as the query and the key agree on it. So weights can be converted from one layout to the other, by reordering each head's rows in `q_proj` and `k_proj`.
+# %% [markdown] tags=["slide"]
+# Only pairing halves matches the library, though both run. A dot product does not care about the order of the dimensions, so long as the query and the key agree on it. So weights can be converted from one layout to the other, by reordering each head's rows in `q_proj` and `k_proj`.
 
 # %%
 converted = copy.deepcopy(yours)
@@ -312,7 +312,7 @@ show.atlas_of(seen, [mini_tokenizer.decode(token) for token in encoded.input_ids
 # %% [markdown] tags=["slide"]
 # ## A translator
 #
-# t5-small has an encoder, a decoder and cross-attention. It passes a `scaling` of 1, and it marks positions by a learned `position_bias` that is added to the scores.
+# t5-small has an encoder, a decoder and cross-attention. It passes a `scaling` of 1, and it marks positions by a learned `position_bias` that is added to the scores. Its input begins with a request, "translate English to German:".
 
 # %%
 t5, t5_tokenizer = load("t5", transformers.AutoModelForSeq2SeqLM)

@@ -110,7 +110,7 @@ ranks = [torch.linalg.matrix_rank(matrix) for matrix in (QK[5, 1], OV[5, 1])]
 claim("Head 5.1's matrices are 768 by 768, but each has a rank of 64.", ranks == [64, 64])
 
 # %% [markdown] tags=["slide"]
-# The **rank** is the number of independent directions that a matrix can pass on. So a head's queries, keys and values each read their own 64 of the stream's 768 directions, and it writes to only 64. One head can use another's write only as far as those overlap.
+# The **rank** is the number of independent directions that a matrix can pass on, and each of a head's two matrices is 768 by 768 with a rank of 64. So a head's queries, keys and values each read their own 64 of the stream's 768 directions, and it writes to only 64. One head can use another's write only as far as those overlap.
 
 # %% [markdown]
 # ## Who can hear whom?

@@ -83,7 +83,7 @@ from course_utils.core import softmax_backward
 #
 # The row sum is the average of $dP$ under the attention weights. Training steps against the gradient, so it raises the score of a key whose $dP$ is *below* that average, and it does so *in proportion to the weight that the key already has*.
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # ## A head that is sure, and wrong
 #
 # Here a query should read key 1, whose value is 1 where the others' are 0. The loss is (output − 1)². The query's scores for keys 0, 1 and 2 are 1, 0 and 0, times a sharpness, so it prefers the wrong key.
@@ -121,7 +121,7 @@ show.explore(sharpen, sharpness=show.slider(0, 10, 1, 0.5))
 # %% [markdown]
 # ### Exercise: back through attention
 #
-# Get the pattern from your `attention`, and go back through the weighted sum, the softmax, the scale and the dot products. Decide whether the mask needs a step of its own. Do not use autograd.
+# Get the pattern from your `attention`, and go back through the weighted sum, the softmax, the scale (the division by √`d_head`) and the dot products. Decide whether the mask needs a step of its own. Do not use autograd.
 
 # %% tags=["exercise"]
 from course_utils.core import attention_backward

@@ -215,7 +215,7 @@ claim("Reading only its last 32 keys, the model keeps its loss.", gap, below=0.1
 # %% [markdown] tags=["slide"]
 # ## Stretching the speeds
 #
-# A window gives up on the far keys. To keep them, we can slow the pairs down. Dividing every speed by 4 is called **position interpolation**, because it fits 128 positions into the angles that 32 used to take.
+# Reading only a window of the last 32 keys keeps the loss low, but gives up on the far keys. To use them, we can slow the pairs down. Dividing every speed by 4 is called **position interpolation**, because it fits 128 positions into the angles that 32 used to take.
 
 # %% [markdown] tags=["predict"]
 # > **Predict.** After interpolation, each pair sweeps about the same arc as in training. With no more training, is the loss at far positions nearly mended, half mended, or hardly mended at all?
@@ -275,7 +275,7 @@ for name in ["stretch_speeds", "base × 20"]:
 # %% [markdown] tags=["slide"]
 # ## In a real configuration
 #
-# In transformers these choices are in a model's `rope_parameters`. The library's rule called "llama3" should be your function, so we compare them on a head of width 128, stretched 8 times from 8,192 tokens.
+# In transformers these choices are in a model's `rope_parameters`. The library's rule called "llama3" is your function, as we check on a head of width 128, stretched 8 times from 8,192 tokens.
 
 # %%
 settings = {"rope_type": "llama3", "rope_theta": 500_000.0, "factor": 8.0}

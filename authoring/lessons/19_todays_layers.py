@@ -75,7 +75,7 @@ shapes_of(qwen)
 # Two things are new in `qwen`, a tiny Qwen3 layer. The four heads of 16 add up to 64, in a stream of 32, since `head_dim` is a setting of its own. And there is lesson 17's QK-norm, with one gain of `d_head` numbers for all the query heads, and one for all the key heads.
 
 # %% [markdown] tags=["predict"]
-# > **Predict.** A rotation keeps a vector's length, so RMSNorm divides by the same number before it as after. Does the order of QK-norm and the rotation matter?
+# > **Predict.** Rotary positions keep a vector's length, so RMSNorm divides by the same number before the rotation as after. Does the order of QK-norm and the rotation matter?
 
 
 # %% tags=["slide"]
@@ -360,13 +360,15 @@ claim("In 16 bits, DeepSeek-V3 caches 70,272 bytes a token.", size == 70_272)
 # %% [markdown] tags=["slide"]
 # A state of width 32 cannot keep more than 32 keys perpendicular, so its pairs disturb each other, and the delta rule keeps new pairs only by giving up old ones. That is why Qwen3-Next is a **hybrid**. Most of its blocks carry a state by a form of the delta rule, and it keeps a few full blocks, which can still recall any token exactly.
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # Three more ideas are now within your reach.
 #
 # **Gated attention.** A learned sink multiplies a head's output by a number between 0 and 1, which is sigmoid(logsumexp(scores) − sink), where sigmoid(z) is 1 / (1 + exp(−z)). Qwen3-Next's full blocks make a gate directly, for every number of every head's output. It is the sigmoid of one more projection of the token's vector, and is applied before `w_o`.
-#
+
+# %% [markdown] tags=["slide"]
 # **Top-k indexers.** DeepSeek-V3.2 first scores every key with a small, cheap set of heads, the indexer. The real attention then reads only each query's best 2,048 keys. That is a mask chosen by content, where a window is chosen by distance. A kernel that skips the other keys saves arithmetic, but every token is still cached, with one more small key for the indexer.
-#
+
+# %% [markdown] tags=["slide"]
 # **Sharing a cache between blocks.** In Gemma 3n the last blocks make no keys or values of their own, and read those of the last earlier block of their kind, local or global. It is lesson 06's idea applied to the depth of the model, so it shrinks the number of blocks in the formula for the cache.
 
 # %% [markdown]
