@@ -52,7 +52,7 @@ show.matrices(
 )
 
 # %% [markdown]
-# **Step 1: compare.** The dot product of the query with a key is that token's **score**. The query is (1, 0), and the keys are (−1, 1), (1, −1) and (−1, −1). Work out all three scores in your head first.
+# **Step 1: compare.** The dot product of the query with a key is that token's **score**. Work out all three in your head first: (1, 0) with (−1, 1), (1, −1) and (−1, −1).
 
 # %% tags=["slide"]
 scores = keys @ query
@@ -81,7 +81,7 @@ print(f"furry {blend[0]:.1f}, wants food {blend[1]:.1f}")
 # being told where to look.
 
 # %% [markdown] tags=["predict"]
-# > **Predict.** You may multiply the query by any number, however large. What is the most "furry" that it can bring back: about 7, about 9, or any amount?
+# > **Predict.** You may multiply the query by any number. What is the most "furry" that it can bring back: about 7, about 9, or any amount?
 
 
 # %% tags=["explorer"]

@@ -24,8 +24,8 @@ side_by_side = recall("side_by_side")
 # %% [markdown] tags=["90m", "3h", "slide"]
 # ## Heads as a loop
 #
-# You already have multi-head attention: it is `side_by_side`, from lesson 02. It loops over the heads, each with its own
-# `w_q`, `w_k` and `w_v`, concatenates their outputs, and multiplies by `w_o`. We run it on seven
+# You already have multi-head attention: it is `side_by_side`, from lesson 02. It loops over the heads, concatenates their outputs,
+# and applies `w_o`. We run it on seven
 # random vectors of width 12, with 3 heads of width 4.
 
 # %%

@@ -8,7 +8,7 @@
 # %% [markdown] tags=["3h", "slide"]
 # You knew the next word, and not from memory. You looked back for "Okafor", and took what came after
 # it. The rule is **A B ... A → B**, and it is called **induction**. It works for any A and B, so it
-# is a way of learning from the sequence at hand, which is called **in-context learning**.
+# is a way of learning from the sequence at hand, called **in-context learning**.
 
 # %% [markdown]
 # You will wire it by hand, and then see whether training discovers the same wiring.
@@ -77,8 +77,8 @@ show_stream(x, "At the start, a vector holds only its own token and position")
 # %% [markdown] tags=["3h", "slide"]
 # ## Wire it by hand
 #
-# In `• A B C A`, where the dot marks the start, the goal is for the last token to end up with B in its `guess`. The obvious head matches tokens with
-# tokens, and copies what it finds. We multiply its queries by 100, to make the softmax decisive.
+# In `• A B C A` (the dot marks the start), the last token's `guess` should become B. The obvious head matches tokens with
+# tokens, and copies what it finds. Multiplying its queries by 100 makes the softmax decisive.
 
 # %% [markdown] tags=["predict"]
 # > **Predict.** This head's queries, keys and values all read `token`. In `• A B C A`, does the last token guess A, B, or a mix of tokens?
@@ -100,7 +100,7 @@ show_stream(after_one, "A finds A, and so guesses A")
 # And it cannot match B directly, because nothing in B's vector says "I came after A".
 
 # %% [markdown] tags=["slide"]
-# Heads that work together are called a **circuit**. Ours will have two heads, in two blocks, and the first will prepare the ground for the second.
+# Heads that work together are called a **circuit**. Ours has two heads, in two blocks, and the first prepares the ground for the second.
 
 # %% [markdown] tags=["not-3h", "slide"]
 # The first head reads the token just before its own. For that, it has to match positions that are one step out of line.

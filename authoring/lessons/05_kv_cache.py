@@ -66,7 +66,7 @@ prompt = torch.tensor([3, 1, 4])
 generate_slowly(prompt, 12)
 
 # %% [markdown]
-# Each pass works out logits at every position, and we use only the last. So we check how much of that work is new, by comparing the first seven positions before and after an eighth token is added.
+# Each pass works out logits at every position, and we use only the last. To see how much of that work is new, we compare the first seven positions before and after adding an eighth token.
 
 # %%
 torch.manual_seed(SEED)
@@ -116,8 +116,7 @@ from course_utils.core import cached_attention
 # $$K_t = [K_{t-1};\; x_t W^K], \qquad V_t = [V_{t-1};\; x_t W^V], \qquad o_t = \text{softmax}\left(\frac{x_t W^Q K_t^\top}{\sqrt{d_k}}\right) V_t$$
 
 # %% [markdown]
-# Every block has keys and values of its own, so the model's cache is a list, with a pair for each. And
-# since the model no longer sees the earlier tokens, it has to be told where the new ones `start`.
+# Every block has keys and values of its own, so the model's cache is a list, with a pair for each. Since the model no longer sees the earlier tokens, it must be told where the new ones `start`.
 
 
 # %% tags=["slide"]

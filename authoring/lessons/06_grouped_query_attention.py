@@ -45,7 +45,7 @@ extend_cache = recall("extend_cache")
 # %% [markdown]
 # ### Exercise: copy the KV heads
 #
-# The simplest way to write it is to hand every query head a copy of its group's keys and values. With `t = torch.tensor([0, 1])`, compare `t.repeat(4)` and
+# The simplest way gives every query head a copy of its group's keys and values. With `t = torch.tensor([0, 1])`, compare `t.repeat(4)` and
 # `t.repeat_interleave(4)`, and use the one that matches the picture. The other gives the right shape, and can pair query heads with the wrong KV heads.
 
 # %% tags=["exercise"]
