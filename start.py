@@ -11,6 +11,7 @@ import hashlib
 import os
 import platform
 import re
+import shlex
 import signal
 import subprocess
 import sys
@@ -30,12 +31,6 @@ IMPORTS = {
     TOOLS: "import pytest, nbval, xdist, hypothesis, playwright, transformers, jupytext, "
     "ruff, mypy",
 }
-LIST_THEIR_WORK = """
-import json
-from course_tools.workshop.start import work_in_the_checkout
-if names := list(work_in_the_checkout()):
-    print(json.dumps([*names, ".venv", "my-course"]))
-"""
 
 
 def run(*args: str) -> int:
@@ -177,6 +172,12 @@ def fetch_what_the_kit_lacks(requirements: str) -> None:
         sys.exit(f"With no network, use the kit's own copy of the course: {kit / 'start.py'}")
 
 
+def packages_in(requirements: str) -> "list[str]":
+    """Give a file of requirements as pip's arguments, less the tools that it includes."""
+    lines = [line for line in requirements.splitlines() if line != f"-r {TOOLS}"]
+    return shlex.split("\n".join(lines), comments=True)
+
+
 def install(requirements: str) -> None:
     """Install once. The stamp is written last and names this folder, so an interrupted
     install, a moved folder and new requirements all lead back here."""
@@ -195,7 +196,7 @@ def install(requirements: str) -> None:
         if requirements == COURSE:
             install_cpu_torch(wanted, *again[:1])
         fetch_what_the_kit_lacks(wanted)
-        pip_install("-r", requirements)
+        pip_install(*packages_in(wanted))
         if again:
             packages = (
                 output("-m", "pip", "freeze", "--exclude-editable", "--exclude=torch") or ""
@@ -209,27 +210,6 @@ def install(requirements: str) -> None:
         "Even freshly installed, the packages do not load. The error above says why. To "
         "start afresh, delete .venv."
     )
-
-
-def test(options: "list[str]") -> int:
-    install(TOOLS)
-    nbval = ["--nbval", "--nbval-current-env", "--nbval-cell-timeout=900"]
-    # Two workers with half of the cores each do more than one with all, and fit in 8 GB.
-    workers = ["--numprocesses=2", "--dist=loadgroup", "--no-loadscope-reorder"]
-    theirs = (output("-c", LIST_THEIR_WORK) or "").strip()  # which is not held to our style
-    but_theirs = ["--config", f"exclude={theirs}"] if theirs.startswith('["') else []
-    steps = [
-        ["ruff", "check", *but_theirs],
-        ["ruff", "format", "--check", *but_theirs],
-        ["mypy"],
-        ["pytest", "-ra", *nbval, *workers, "tests", "notebooks", *options],
-    ]
-    if any(option.startswith("--lesson") for option in options):
-        steps.remove(["mypy"])  # which does not read the lessons
-    failed = [step[0] for step in steps if run("-m", *step)]
-    if failed:
-        print("Failed:", ", ".join(failed))
-    return len(failed)
 
 
 def run_to_its_end(command: "list[str]") -> int:
@@ -266,7 +246,8 @@ def main(args: "list[str]") -> int:
     if args[0] != "doctor" or output("-c", "import course_utils") is None:
         install(COURSE)
     if args[0] == "test":
-        return test(args[1:])
+        install(TOOLS)
+        return run("-m", "pytest", *args[1:])
     return run_to_its_end([str(PYTHON), "-m", "course_utils.cli", *args])
 
 

@@ -1,4 +1,4 @@
-"""Build both editions. Run: python -m authoring.build [lesson numbers] [--run]"""
+"""Build both editions. Run: python -m authoring.build [lesson numbers] [--run] [--overwrite]"""
 
 import argparse
 import base64
@@ -7,9 +7,10 @@ from pathlib import Path
 import nbformat
 from nbformat import NotebookNode
 
+from authoring import quotes
 from authoring.editions import LESSONS, ROOT, edition, notebook_path, tagged
 from authoring.running import run
-from course_tools.workshop.cell_ids import is_edited
+from course_tools.workshop.cell_ids import cells_in, is_as_built, is_edited
 
 
 def parser_of_lessons(description: str | None) -> argparse.ArgumentParser:
@@ -31,7 +32,7 @@ def _write(notebook: NotebookNode, path: Path) -> None:
 
 def _saved_cells(lesson: Path) -> list[NotebookNode]:
     path = notebook_path(lesson, worked=True)
-    return nbformat.read(path, as_version=4).cells if path.exists() else []
+    return nbformat.read(path, as_version=4).cells if cells_in(path) else []
 
 
 def _keep_outputs(saved: list[NotebookNode], cells: list[NotebookNode]) -> bool:
@@ -47,15 +48,32 @@ def _keep_outputs(saved: list[NotebookNode], cells: list[NotebookNode]) -> bool:
     return True
 
 
-def build(lesson: Path, must_run: bool = False) -> bool:
+def _require_nothing_lost(lesson: Path, worked: bool) -> None:
+    """Refuse to write over a cell that someone has edited, unless its source has that edit."""
+    path = notebook_path(lesson, worked)
+    if not is_edited(path):
+        return
+    cells = cells_in(path)
+    built = {cell.source for cell in edition(lesson, worked).cells}
+    lost = [c["source"] for c in cells if not is_as_built(c) and c["source"] not in built]
+    if lost or not cells:
+        raise SystemExit(
+            f"{path} has been edited, and a build would erase that, in the cells that begin "
+            f"{[text[:40] for text in lost[:3]]}.\n"
+            f"- To keep an edit to the course, make it in {lesson}, and build again.\n"
+            "- To keep your own answers, run `python start.py --no-launch`, which copies them "
+            "to my-course/.\n"
+            "- To build over whatever is left, add --overwrite."
+        )
+
+
+def build(lesson: Path, must_run: bool = False, overwrite: bool = False) -> bool:
     """Write both editions, and say whether the lesson's number of exercises has changed."""
-    for path in (notebook_path(lesson, worked) for worked in (False, True)):
-        if is_edited(path):
-            raise SystemExit(
-                f"{path} has been edited, and a build would erase that. `python start.py "
-                "--no-launch` copies it to my-course/. Then run: git restore notebooks"
-            )
+    if not overwrite:
+        _require_nothing_lost(lesson, worked=False)
+        _require_nothing_lost(lesson, worked=True)
     worked, path = edition(lesson, worked=True), notebook_path(lesson, worked=True)
+    quotes.find_in_prose(worked.cells)
     saved, cost = _saved_cells(lesson), "same code, so the outputs are kept"
     if must_run or not _keep_outputs(saved, worked.cells):
         cost = str(run(worked, path.parent))
@@ -73,11 +91,20 @@ def build(lesson: Path, must_run: bool = False) -> bool:
 def main() -> None:
     parser = parser_of_lessons(__doc__)
     parser.add_argument("--run", action="store_true", help="even if no cell's code has changed")
+    parser.add_argument("--overwrite", action="store_true", help="even an edited notebook")
     args = parser.parse_args()
     # Lesson 00 reports on the others' saved answers, so it is built after them.
-    changes = [build(lesson, args.run) for lesson in args.lessons if lesson != LESSONS[0]]
-    if any(changes) or LESSONS[0] in args.lessons:
-        build(LESSONS[0], args.run or any(changes))
+    first = LESSONS[0]
+    try:
+        changes = [
+            build(each, args.run, args.overwrite) for each in args.lessons if each != first
+        ]
+        if first in args.lessons:
+            build(first, args.run or any(changes), args.overwrite)
+        elif any(changes):
+            build(first, must_run=True)
+    except AssertionError as false_quote:
+        raise SystemExit(false_quote) from None
 
 
 if __name__ == "__main__":

@@ -6,17 +6,24 @@ Run: python authoring/changes.py BASE. It needs only the standard library, and g
 import re
 import subprocess
 import sys
+from pathlib import Path
 
-_OF_ONE_LESSON = r"(?:authoring/lessons/|notebooks/(?:solutions/)?)(\d\d)_\w+\.(?:py|ipynb)"
+_SOURCES = Path(__file__).parent / "lessons"
+_OF_ONE_LESSON = r"(?:authoring/lessons/|notebooks/(?:solutions/)?)(\d\d_\w+)\.(?:py|ipynb)"
 _ONLY_PROSE = r"README\.md|docs/(?!audit)\w+\.md"  # the audit's page holds tested code
 
 
 def options_for(files: list[str]) -> list[str]:
-    """Name the lessons that changed. Any other code may affect them all, so it gets none."""
-    found = [re.fullmatch(_OF_ONE_LESSON, f) for f in files if not re.fullmatch(_ONLY_PROSE, f)]
-    if not all(found):
-        return []
-    return ["--lesson", *sorted({match[1] for match in found if match})]
+    """Name the lessons that changed. Any other change gets no options, so all is checked."""
+    numbers = set()
+    for file in files:
+        if re.fullmatch(_ONLY_PROSE, file):
+            continue
+        lesson = re.fullmatch(_OF_ONE_LESSON, file)
+        if not lesson or not (_SOURCES / f"{lesson[1]}.py").exists():
+            return []
+        numbers.add(lesson[1][:2])
+    return ["--lesson", *sorted(numbers)]
 
 
 if __name__ == "__main__":

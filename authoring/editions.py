@@ -2,10 +2,12 @@
 
 import ast
 import base64
+import copy
 import functools
 import html
 import importlib
 import inspect
+import itertools
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -65,10 +67,26 @@ def tagged(cells: list[NotebookNode], tag: str) -> list[NotebookNode]:
 
 @functools.cache
 def _read(lesson: Path) -> NotebookNode:
-    return jupytext.reads(lesson.read_text(encoding="utf-8"), fmt="py:percent")
+    """Read a source. Each "quoted" cell becomes metadata of the cell that it follows."""
+    source = jupytext.reads(lesson.read_text(encoding="utf-8"), fmt="py:percent")
+    source.cells = [cell for cell in source.cells if cell.source]  # JupyterLab adds empty ones
+    for before, cell in itertools.pairwise(source.cells):
+        if tagged([cell], "quoted"):
+            if before.cell_type != "code" or tagged([before], "quoted"):
+                raise ValueError(
+                    f'"quoted" follows the cell that measures, not: {before.source}'
+                )
+            before.metadata.quoted = cell.source
+    source.cells = [cell for cell in source.cells if not tagged([cell], "quoted")]
+    return source
 
 
 def edition(lesson: Path, worked: bool) -> NotebookNode:
+    return copy.deepcopy(_edition(lesson, worked))
+
+
+@functools.cache
+def _edition(lesson: Path, worked: bool) -> NotebookNode:
     number = int(lesson.name[:2])
     report = f"from course_utils.exercises import report\n\nreport({number})"
     if number == 0:  # which has imported it already, to open with the whole course
@@ -143,6 +161,8 @@ def _built(
             raise ValueError(f'"hints" come right after each exercise or answer, not: {text}')
         kept = sorted(tags & _KEPT) + ([VARIES] if tags & {"varies", "answer"} else [])
         metadata = {"tags": kept} if kept else {}
+        if worked and "quoted" in cell.metadata:
+            metadata["quoted"] = cell.metadata.quoted
         if "exercise" in tags:
             name = _exercise_name(text)
             answer = solution(name)
@@ -186,7 +206,7 @@ def _embedded(diagram: str) -> str:
 
     It is a PNG in the text, since Colab shows neither an SVG there nor an attachment.
     """
-    description, path = diagram.removeprefix("![").removesuffix(")").split("](../")
+    description, path = diagram.removeprefix("![").removesuffix(")").split("](../../")
     png = (ROOT / path).with_suffix(".png")
     with Image.open(png) as image:
         if path.endswith(".svg") and image.info.get("svg") != fingerprint(ROOT / path):

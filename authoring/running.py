@@ -1,15 +1,18 @@
-"""Run a notebook in a fresh kernel of this Python, with false claims counted as errors."""
+"""Run a notebook in a fresh kernel of this Python, where a false claim or quote is an error."""
 
 import os
 import time
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import psutil
 from jupyter_client.kernelspec import KernelSpecManager
 from jupyter_client.manager import AsyncKernelManager
 from nbclient import NotebookClient
 from nbformat import NotebookNode
+
+from authoring import quotes
 
 WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
 
@@ -46,12 +49,14 @@ def run(notebook: NotebookNode, folder: Path) -> Cost:
     cost, metadata = Cost(), dict(notebook.metadata)
     started = cell_started = time.perf_counter()
 
-    def after_cell(**_: object) -> None:
+    async def after_cell(cell: NotebookNode, execute_reply: dict, **_: object) -> None:
         nonlocal cell_started
         if not cost.peak_bytes:  # the first interval is mostly the kernel starting
             cell_started = time.perf_counter()
         cost.slowest_cell = max(cost.slowest_cell, time.perf_counter() - cell_started)
         cost.peak_bytes = max(cost.peak_bytes, _peak_bytes(manager.provisioner.pid))  # type: ignore[union-attr]
+        if "quoted" in cell.metadata and execute_reply["content"]["status"] == "ok":
+            await _compare_quotes(client, cell)
         cell_started = time.perf_counter()
 
     client.on_cell_executed = after_cell
@@ -65,6 +70,12 @@ def run(notebook: NotebookNode, folder: Path) -> Cost:
         if cell.cell_type == "code":
             cell.outputs = _tidied(cell.outputs)
     return cost
+
+
+async def _compare_quotes(client: Any, cell: NotebookNode) -> None:
+    reply = await client.kc.execute(quotes.code_to_compare(cell), silent=True, reply=True)
+    if reply["content"]["status"] != "ok":
+        raise AssertionError(reply["content"]["evalue"])
 
 
 def _peak_bytes(pid: int) -> int:

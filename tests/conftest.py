@@ -1,6 +1,3 @@
-import os
-import tempfile
-
 import pytest
 import torch
 from hypothesis import settings
@@ -8,22 +5,6 @@ from hypothesis import settings
 from course_tools.progress import claims, status
 from course_utils._sources import MODELS
 from course_utils.models import load_model
-from tests.notebook_plugin import (
-    pytest_addoption,
-    pytest_collection_modifyitems,
-    pytest_ignore_collect,
-)
-
-__all__ = ["pytest_addoption", "pytest_collection_modifyitems", "pytest_ignore_collect"]
-
-os.environ["MHA_COURSE_STRICT"] = "1"  # inherited by the kernels that nbval starts
-CACHE = tempfile.TemporaryDirectory()  # every run starts with no saved results
-os.environ["MHA_COURSE_CACHE"] = CACHE.name
-os.environ["THP_MEM_ALLOC_ENABLE"] = "1"  # on Linux, torch then fills large tensors faster
-if workers := os.environ.get("PYTEST_XDIST_WORKER_COUNT"):
-    threads = max(1, (os.cpu_count() or 1) // int(workers))
-    os.environ["OMP_NUM_THREADS"] = str(threads)
-    torch.set_num_threads(threads)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40)
 settings.load_profile("seeded")

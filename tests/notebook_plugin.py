@@ -1,4 +1,4 @@
-"""What the test command adds to nbval, which tests `--lesson` keeps, and in what order."""
+"""What is checked beside a lesson's own cells, when nbval runs it."""
 
 import os
 from pathlib import Path
@@ -6,15 +6,16 @@ from pathlib import Path
 import pytest
 from nbformat.v4 import new_code_cell
 
-from authoring.editions import LESSONS, ROOT
+from authoring import quotes
+from authoring.editions import LESSONS, ROOT, notebook_path
 from authoring.explorers import CELL
-from course_tools.exercises.catalogue import LESSON_OF
+from authoring.published import committed, difference, is_in_ci, published
 from course_tools.workshop.cell_ids import is_worked_in
+from tests.shared_experiments import MISSED, SLOW_SECONDS
 
-BY_NAME = {lesson.stem: lesson for lesson in LESSONS}
-OFFLINE = [*range(7), 12, 13, 17, 18, 19]
-SLOWEST_FIRST = """browser 09_ test_true_cards 10_ 08_ 07_ 14_ 13_ 11_ 16_ 17_ 18_
-test_ablation test_grader test_models test_mutants 04_ 02_ 15_ test_workshop""".split()
+SOURCE_OF = {
+    notebook_path(lesson, worked): lesson for lesson in LESSONS for worked in (False, True)
+}
 RECORDABLE = """
 from course_tools.workshop.book.recording import PREPARED, stops_of
 
@@ -27,60 +28,106 @@ for explorer in [each for each in gc.get_objects() if type(each).__name__ == "_E
 """
 
 
-def pytest_addoption(parser):
-    about = "only these lessons' notebooks, exercises and figures, and the links in the docs"
-    numbers = [int(lesson.name[:2]) for lesson in LESSONS]
-    parser.addoption("--lesson", nargs="*", type=int, choices=numbers, help=about)
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report(collector):
+    report = yield
+    if (
+        isinstance(collector, pytest.File)
+        and collector.path.suffix == ".ipynb"
+        and report.result
+    ):
+        if collector.path in SOURCE_OF:
+            report.result = [
+                AsBuilt.from_parent(collector, name="source"),
+                *checks(report.result),
+            ]
+        elif is_a_learners_own(collector):
+            why = f"{collector.nodeid} is not committed. To check it, name it or its folder."
+            collector.add_marker(pytest.mark.skip(reason=why))
+    return report
 
 
-def pytest_ignore_collect(collection_path):
-    """Only the lessons are tested, and not a learner's other notebooks or a release's."""
-    is_a_lesson = collection_path.stem in BY_NAME and "released" not in collection_path.parts
-    return True if collection_path.suffix == ".ipynb" and not is_a_lesson else None
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item, call):
+    """Note a slow cell whose results the learner edition cannot load."""
+    if item.path in SOURCE_OF and (missed := shared_folder(item.path) / MISSED).exists():
+        note = (
+            f"{item.path.stem}, {item.name}, {call.duration:.0f} s: {missed.read_text('utf-8')}"
+        )
+        if call.duration > 2 * SLOW_SECONDS:  # and so is more than a lesson's imports
+            item.user_properties.append(("runs twice", note))
+        missed.unlink()
+    return (yield)
 
 
-@pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(config, items):
-    if (chosen := config.getoption("--lesson")) is not None:
-        items[:] = [i for i in items if lesson_of(i) in chosen or i.get_closest_marker("docs")]
-    for path in {item.path for item in items if item.path.suffix == ".ipynb"}:
-        cells = [item for item in items if item.path == path]
-        if is_worked_in(path):  # a learner's own outputs are not the course's to compare
-            for item in cells:
-                item.options["check"] = False
-            continue
-        if is_worked(path):
-            end = items.index(cells[-1]) + 1
-            last = {"explorers": CELL, "book": RECORDABLE, "invitations": invitations(path)}
-            items[end:end] = [beside(cells[-1], *each) for each in last.items()]
-        items.insert(items.index(cells[0]), beside(cells[0], "set-up", sharing(path)))
-    for item in items:
-        runs_a_lesson = item.path.suffix == ".ipynb" or item.get_closest_marker("after_lesson")
-        if runs_a_lesson and lesson_of(item) not in OFFLINE:
-            item.add_marker("download")
-        item.add_marker(pytest.mark.xdist_group(group_of(item)))
-    items.sort(key=place_of)
+def pytest_terminal_summary(terminalreporter):
+    reports = terminalreporter.getreports("passed")
+    notes = [note for r in reports for name, note in r.user_properties if name == "runs twice"]
+    if notes:
+        terminalreporter.section("slow cells that both editions run")
+        terminalreporter.line("\n".join(sorted(notes)))
 
 
-def lesson_of(item):
-    """A test is a lesson's if a parameter is that lesson's source, or one of its exercises."""
-    if item.path.suffix == ".ipynb":
-        return int(item.path.name[:2])
-    for value in getattr(getattr(item, "callspec", None), "params", {}).values():
-        if isinstance(value, Path) and value in LESSONS:
-            return int(value.name[:2])
-        if isinstance(value, str) and value in LESSON_OF:
-            return LESSON_OF[value]
-    return None
+def is_a_learners_own(notebook):
+    was_named = notebook.config.args_source == pytest.Config.ArgsSource.ARGS
+    return not was_named and not is_in_ci() and committed(notebook.path) is None
+
+
+def published_or_skip(lesson, worked):
+    notebook = published(lesson, worked)
+    if notebook is None:
+        pytest.skip(f"{lesson.stem} holds your own work, and git has no copy to check")
+    return notebook
+
+
+class AsBuilt(pytest.Item):
+    """The notebook is what its source builds, and its prose has the words that it quotes."""
+
+    def runtest(self):
+        lesson, worked = SOURCE_OF[self.path], is_worked(self.path)
+        notebook = published_or_skip(lesson, worked)
+        if said := difference(notebook, lesson, worked):
+            raise AssertionError(said)
+        quotes.find_in_prose(notebook.cells)
+
+    def repr_failure(self, excinfo):
+        if excinfo.errisinstance(AssertionError):
+            return str(excinfo.value)
+        return super().repr_failure(excinfo)
+
+    def reportinfo(self):
+        return self.path, 0, f"{self.parent.nodeid}::source"
+
+
+def checks(cells):
+    """Yield a lesson's cells, and the course's own checks among them."""
+    path = cells[0].path
+    if is_worked_in(path):  # a learner's own outputs are not the course's to compare
+        for item in cells:
+            item.options["check"] = False
+        yield from cells
+        return
+    yield beside(cells[0], "set-up", sharing(path))
+    for item in cells:
+        yield item
+        if "quoted" in item.cell.metadata:
+            yield beside(item, f"{item.name} quoted", quotes.code_to_compare(item.cell))
+    if is_worked(path):
+        last = {"explorers": CELL, "book": RECORDABLE, "invitations": invitations(path)}
+        yield from (beside(cells[-1], name, source) for name, source in last.items())
 
 
 def is_worked(path):
     return path.parent.name == "solutions"
 
 
+def shared_folder(path):
+    return Path(os.environ["MHA_COURSE_CACHE"]) / path.stem
+
+
 def sharing(path):
     """The code that makes a kernel save the results of its slow cells, or load them."""
-    folder = Path(os.environ["MHA_COURSE_CACHE"]) / path.stem
+    folder = shared_folder(path)
     call = f"load_slow_cells({str(folder)!r})"
     if is_worked(path):
         call = f"save_slow_cells({str(folder)!r}, {str(path)!r})"
@@ -99,20 +146,3 @@ def beside(item, name, source):
     return type(item).from_parent(
         item.parent, name=name, cell_num=item.cell_num, cell=cell, options=item.options
     )
-
-
-def group_of(item):
-    """A group runs in order, on one worker, and so shares what that worker has saved."""
-    if item.get_closest_marker("after_lesson"):
-        return LESSONS[lesson_of(item)].stem
-    return "browser" if item.path.parent.name == "browser" else item.path.stem
-
-
-def place_of(item):
-    """Slow groups go first, so that both workers end together, and worked lessons lead."""
-    group = group_of(item)
-    ranks = (rank for rank, start in enumerate(SLOWEST_FIRST) if group.startswith(start))
-    is_lesson = item.path.suffix == ".ipynb"
-    is_a_lessons_group = group in BY_NAME
-    rank = next(ranks, len(SLOWEST_FIRST))
-    return rank, not is_a_lessons_group, group, not is_lesson, not is_worked(item.path)

@@ -19,6 +19,7 @@ from course_utils import core, exercises
 from course_utils.models import Model
 
 SLOW_SECONDS = 2
+MISSED = "missed"  # the file that says why the last slow cell could not be saved
 
 
 def save_slow_cells(folder, notebook):
@@ -33,15 +34,13 @@ def save_slow_cells(folder, notebook):
     exercises.recall = lambda name: with_argument_checks(recall(name))
 
     def after_cell(result):
-        if result.success and time.monotonic() - started[0] > SLOW_SECONDS:
-            later = (
-                cells[cells.index(result.info.raw_cell) + 1 :]
-                if result.info.raw_cell in cells
-                else cells
-            )
-            save(
-                result.info.raw_cell, shell.user_ns, folder, set().union(*map(names_in, later))
-            )
+        source, is_slow = result.info.raw_cell, time.monotonic() - started[0] > SLOW_SECONDS
+        if not (result.success and is_slow and source in cells):
+            return
+        used_later = set().union(*map(names_read_in, cells[cells.index(source) + 1 :]))
+        if obstacle := save(source, shell.user_ns, folder, used_later):
+            Path(folder).mkdir(exist_ok=True)
+            (Path(folder) / MISSED).write_text(obstacle, encoding="utf-8")
 
     shell.events.register("pre_run_cell", lambda _: started.insert(0, time.monotonic()))
     shell.events.register("post_run_cell", after_cell)
@@ -55,28 +54,31 @@ def with_argument_checks(answer):
     )
 
 
-def names_in(source):
-    return {node.id for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Name)}
+def names_read_in(source):
+    names = (node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Name))
+    return {name.id for name in names if isinstance(name.ctx, ast.Load)}
 
 
 def save(source, variables, folder, used_later):
+    """Save what the cell made, or else say why the learner edition must run it too."""
     nodes = [node for statement in ast.parse(source).body for node in ast.walk(statement)]
     if any(isinstance(node, ast.Import | ast.ImportFrom | ast.ClassDef) for node in nodes):
-        return
-    if names_in(source) & {"check", "recall", "report"}:
-        return
+        return "it imports something or defines a class"
+    if names_read_in(source) & {"check", "recall", "report"}:
+        return "it checks or recalls an answer"
     names = [node for node in nodes if isinstance(node, ast.Name) and node.id in variables]
     assigned = {node.id for node in names if isinstance(node.ctx, ast.Store)}
     maybe_filled = {node.id for node in names if isinstance(variables[node.id], dict | list)}
     maybe_filled = {name for name in maybe_filled if not is_huge(variables[name])}
     results = {name: pickled(variables[name]) for name in assigned | maybe_filled}
-    if any(results.get(name, b"") is None for name in used_later):
-        return  # so the learner edition runs this cell too
+    if unsaved := sorted(name for name in used_later if results.get(name, b"") is None):
+        return f"later cells use {', '.join(unsaved)}, which cannot be pickled or is huge"
     local = {node.arg for node in nodes if isinstance(node, ast.arg)}
     local |= {node.name for node in nodes if isinstance(node, ast.FunctionDef)}
     needs = {node.id for node in names} - assigned - local
     kept = {name: variables[name] for name, saved in results.items() if saved}
     path_for(source, folder).write_bytes(pickle.dumps((kept, needs, torch.get_rng_state())))
+    return None
 
 
 def is_huge(value):

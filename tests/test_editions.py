@@ -7,38 +7,27 @@ import pytest
 
 from authoring import build, changes
 from authoring.editions import LESSONS, ROOT, edition, notebook_path, quiz, stub
+from authoring.published import difference
 from authoring.running import WIDGET_VIEW
 from course_tools.exercises.catalogue import EXERCISES, LESSON_OF, NOTEBOOKS
-from course_tools.workshop.cell_ids import is_worked_in, name_of_cell
+from course_tools.workshop.cell_ids import name_of_cell
 from course_utils import core
 from course_utils.exercises import check
+from tests.notebook_plugin import published_or_skip
 
 lessons = pytest.mark.parametrize("lesson", LESSONS, ids=lambda lesson: lesson.stem)
 
 
-def saved(lesson, worked):
-    if is_worked_in(path := notebook_path(lesson, worked)):
-        pytest.skip(f"{path.name} has someone's own work in it")
-    return nbformat.read(path, as_version=4)
-
-
 @lessons
 @pytest.mark.parametrize("worked", [False, True])
-def test_the_edition_is_not_stale(lesson, worked):
-    def inputs(notebook):
-        return [
-            (cell.id, cell.cell_type, cell.source, cell.metadata) for cell in notebook.cells
-        ]
-
-    assert inputs(saved(lesson, worked)) == inputs(edition(lesson, worked)), (
-        f"Run: python -m authoring.build {lesson.name[:2]}"
-    )
+def test_the_edition_is_what_its_source_builds(lesson, worked):
+    if said := difference(published_or_skip(lesson, worked), lesson, worked):
+        pytest.fail(said, pytrace=False)
 
 
 @lessons
-def test_only_the_worked_edition_has_outputs_and_they_are_clean(lesson):
-    assert not any(cell.get("outputs") for cell in saved(lesson, False).cells)
-    cells = [cell for cell in saved(lesson, True).cells if cell.cell_type == "code"]
+def test_the_worked_editions_outputs_are_clean(lesson):
+    cells = [cell for cell in published_or_skip(lesson, True).cells if cell.cell_type == "code"]
     assert all(cell.execution_count for cell in cells)
     for cell in cells:
         for output in cell.outputs:
@@ -160,18 +149,20 @@ def test_a_lesson_by_itself_says_how_to_install_the_course(monkeypatch):
         exec(first.source, {})
 
 
-def test_only_the_lessons_about_transformers_import_it():
-    files = [*LESSONS, *ROOT.glob("course_*/**/*.py")]
+def test_transformers_is_not_imported_before_the_lesson_that_introduces_it():
+    files = [*LESSONS[:16], *ROOT.glob("course_*/**/*.py")]
     importing = re.compile(r"(?m)^ *(import|from) transformers").search
     found = [file for file in files if importing(file.read_text("utf-8"))]
-    assert found == [LESSONS[number] for number in (15, 18, 19)]
+    assert found == [LESSONS[15]]
 
 
 def test_an_edit_to_prose_keeps_the_outputs_and_runs_nothing(tmp_path, monkeypatch):
-    before = saved(LESSONS[3], worked=True)
+    before = published_or_skip(LESSONS[3], worked=True)
     nbformat.write(before, tmp_path / "True.ipynb")
     monkeypatch.setattr(build, "notebook_path", lambda _, worked: tmp_path / f"{worked}.ipynb")
     monkeypatch.setattr(build, "run", lambda *_: 1 / 0)
+    monkeypatch.setattr(build, "ROOT", tmp_path)  # for the README's figure
+    (tmp_path / "images").mkdir()
 
     def build_with(old, new):
         def edited(lesson, worked):
@@ -197,11 +188,13 @@ def test_an_edit_to_prose_keeps_the_outputs_and_runs_nothing(tmp_path, monkeypat
     ("files", "options"),
     [
         (
-            "authoring/lessons/03_a.py notebooks/solutions/12_b.ipynb README.md",
-            "--lesson 03 12",
+            "authoring/lessons/03_many_heads.py notebooks/11_capstone.ipynb README.md",
+            "--lesson 03 11",
         ),
         ("docs/teaching.md", "--lesson"),
-        ("authoring/lessons/03_a.py course_utils/core/_head.py", ""),
+        ("authoring/lessons/03_many_heads.py course_utils/core/_head.py", ""),
+        ("notebooks/20_x.ipynb", ""),
+        ("notebooks/03_my_own.ipynb", ""),
     ],
 )
 def test_a_pull_request_is_checked_on_what_it_changed(files, options):

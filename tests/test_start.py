@@ -3,7 +3,6 @@
 import json
 import os
 import platform
-import shutil
 import subprocess
 import sys
 import sysconfig
@@ -55,8 +54,9 @@ def live_in(folder, monkeypatch):
 def machine(tmp_path, monkeypatch):
     folder = tmp_path / "my cöurse"
     folder.mkdir()
-    for name in (start.COURSE, start.TOOLS):
-        shutil.copy(start.ROOT / name, folder)
+    # Not copies of the real ones, whose pins the weekly job removes.
+    (folder / start.COURSE).write_text(f"# A note\ntorch==2.13.0\n-e .\n-r {start.TOOLS}\n")
+    (folder / start.TOOLS).write_text("pytest==9\n")
     live_in(folder, monkeypatch)
     monkeypatch.delenv("PIP_NO_INDEX", raising=False)  # set when the tests run from a kit
     pretend = Machine()
@@ -72,7 +72,7 @@ def machine(tmp_path, monkeypatch):
 def test_it_installs_once_until_the_requirements_change(machine):
     start.install(start.COURSE)
     start.install(start.COURSE)
-    assert machine.installs == [["-r", "requirements.txt"]]
+    assert machine.installs == [["torch==2.13.0", "-e", "."]]
     (start.ROOT / start.COURSE).write_text("numpy")
     start.install(start.COURSE)
     assert (len(machine.installs), machine.venvs_made) == (2, 1)
@@ -158,10 +158,27 @@ def test_an_older_kit_is_topped_up_with_only_what_it_lacks(machine, monkeypatch)
     start.use_kit(kit)
     (start.ROOT / start.COURSE).write_text("torch==2.13.0\nnewer==1\n-e .")
     start.install(start.COURSE)
-    assert machine.installs == [["newer==1"], ["-r", start.COURSE]]
+    assert machine.installs == [["newer==1"], ["torch==2.13.0", "newer==1", "-e", "."]]
     machine.pip_fails = True
     with pytest.raises(SystemExit, match="kit's own copy"):
         start.fetch_what_the_kit_lacks("newer==1")
+
+
+def test_requirements_txt_has_the_tools_but_a_learner_is_not_given_them():
+    course, tools = ((start.ROOT / name).read_text() for name in (start.COURSE, start.TOOLS))
+    assert f"-r {start.TOOLS}" in course.splitlines()
+    assert {"pytest", "nbval"} <= {pin.split("==")[0] for pin in start.packages_in(tools)}
+    assert not {"-r", *start.packages_in(tools)} & set(start.packages_in(course))
+
+
+def test_the_test_command_is_pytest_with_the_tools_installed(machine, monkeypatch):
+    commands = []
+    start.install(start.COURSE)
+    start.install(start.TOOLS)
+    monkeypatch.setattr(start, "run", lambda *command: commands.append(command) or 5)
+    assert start.main(["test", "-m", "grader"]) == 5
+    assert commands == [("-m", "pytest", "-m", "grader")]
+    assert machine.installs[-1] == ["pytest==9"]
 
 
 def test_an_unknown_command_installs_nothing(machine):

@@ -8,7 +8,7 @@
 # **The same word, and a different ending. How could a model tell?**
 
 # %% [markdown] tags=["diagram", "90m", "3h"]
-# ![Four rows of numbers. At first, "waited" has the same row after the cat and after the boat. With attention, one row says that the doer is furry and wants food, and the other that it is wooden.](../images/one_word_two_sentences.png)
+# ![Four rows of numbers. At first, "waited" has the same row after the cat and after the boat. With attention, one row says that the doer is furry and wants food, and the other that it is wooden.](../../images/one_word_two_sentences.png)
 
 # %% [markdown] tags=["90m", "3h", "slide"]
 # The next word could be "purring" in the first sentence, and "creaking" in the second, but hardly the other way round. A **language model** makes such guesses too, and it makes them from a row of numbers that stands for the last word. It looks that row up in a table, so "waited" starts the same in both sentences, with no trace of a cat or a boat.
@@ -75,7 +75,7 @@ show.ledger(list(zip(cat.words, x)), cat.features, title, picked=[6])
 # When it is producing text, it guesses the next token from the last row only, so whatever matters must have been moved there by then.
 
 # %% [markdown] tags=["diagram"]
-# ![A whole transformer. Tokens become vectors. In each block, attention and then an MLP read the vectors and add to them. The last vector rates every possible next token.](../images/transformer.svg)
+# ![A whole transformer. Tokens become vectors. In each block, attention and then an MLP read the vectors and add to them. The last vector rates every possible next token.](../../images/transformer.svg)
 
 # %% [markdown] tags=["slide"]
 # Notice the plus signs. A block never replaces a token's vector, which would lose what the token already knows. It *adds* to it, and what it adds is called its **write**. The running total, which flows from block to block, is the **residual stream**.
@@ -163,6 +163,12 @@ title, middle = "Only the gaps between scores matter", list(bars)[3:6]
 display(show.bars(bars, title, x="weight that the score gets", limit=1, grey=middle))
 claim("Adding 10 to every score changes nothing.", torch.allclose(weights[0], weights[1]))
 claim("Tripling them gives the first word nearly everything.", weights[2][0], above=0.9)
+
+# %% tags=["quoted"]
+{
+    "become 7.4, 2.7, 1, and then 0.67, 0.24, 0.09": [*scores[0].exp(), *weights[0]],
+    "which give it 0.95": weights[2][0],
+}
 
 # %% [markdown] tags=["explanation", "not-90m"]
 # 6, 3, 0, which give it 0.95. The scores 12, 11, 10 get the very same weights as 2, 1, 0.

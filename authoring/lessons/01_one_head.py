@@ -6,7 +6,7 @@
 # **Who waited, and how could a model find out?**
 
 # %% [markdown] tags=["diagram", "90m", "3h"]
-# ![One thick arc leads from "cat" to "waited", over the words "under the table".](../images/who_waited.png)
+# ![One thick arc leads from "cat" to "waited", over the words "under the table".](../../images/who_waited.png)
 
 # %% [markdown] tags=["90m", "3h", "slide"]
 # The vector for "waited" knows nothing about cats. The answer is four tokens back, and the nearest noun
@@ -57,6 +57,13 @@ sheet["weights"] = sheet["scores"].softmax(dim=-1)
 sheet["values"] = torch.tensor([[0.0, 9], [9, 3], [0, 0]])
 title = "The best match gets most of the weight, so the blend is mostly its value"
 show.worksheet(**sheet, title=title, value_names=["furry", "wants food"])
+
+# %% tags=["quoted"]
+{
+    "The three exps are 0.37, 2.72 and 0.37": sheet["scores"].exp(),
+    "gets 2.72 out of": sheet["scores"][1].exp(),
+    "out of 3.46": sheet["scores"].exp().round(decimals=2).sum(),
+}
 
 # %% [markdown] tags=["slide"]
 # The blend is close to the cat's own value, (9, 3), so "waited" has found something furry without being told where to look. Notice that it was found by one thing, being a noun, and handed over another, being furry. That is why a key and a value are separate vectors.
@@ -128,6 +135,9 @@ title = "Each query meets the keys above, and its row of weights blends the valu
 display(show.whole_head(cat.words, q, k, v, grid, title, **names))
 claim('"waited" gives nearly all its weight to "cat".', grid[-1, 2], above=0.99)
 
+# %% tags=["quoted"]
+{"has a dot product of 20": q[-1] @ k[2]}
+
 # %% [markdown] tags=["slide"]
 # The other tokens ask for nothing, as their queries are 0. Yet their rows are not empty, because equal scores get equal weights, and so they take an average of whatever they may read. A head cannot abstain, and that average is noise which those tokens would be better without. In lesson 07 you will see how GPT-2 gets round it.
 #
@@ -168,6 +178,9 @@ for wide in (luck[1024], luck[1024] / 1024**0.5):
     moves.append(((wide + nudge).softmax(-1) - wide.softmax(-1)).abs().sum(-1).median())
 statement = "Nudge the scores, and the unscaled weights hardly move, beside the scaled ones."
 claim(statement, moves[0] / moves[1], below=0.01)
+
+# %% tags=["quoted"]
+{"the luckiest gets about 0.4": plain[2]}
 
 # %% [markdown] tags=["explanation", "not-90m"]
 # Nearly all of it.
@@ -237,6 +250,9 @@ display(
 )
 claim("With 0, the first token reads the future.", with_zero[0, 1:].sum(), above=0.4)
 
+# %% tags=["quoted"]
+{"42% of it": with_zero[0, 1:].sum()}
+
 # %% [markdown] tags=["explanation"]
 # 42% of it.
 
@@ -247,7 +263,7 @@ claim("With 0, the first token reads the future.", with_zero[0, 1:].sum(), above
 # ## Put it together
 
 # %% [markdown] tags=["diagram"]
-# ![One head. The rows of x are projected to queries, keys and values. Queries and keys give scores, which are masked and turned by softmax into a pattern. The pattern weights a sum of the values.](../images/one_head.svg)
+# ![One head. The rows of x are projected to queries, keys and values. Queries and keys give scores, which are masked and turned by softmax into a pattern. The pattern weights a sum of the values.](../../images/one_head.svg)
 
 # %% [markdown]
 # ### Exercise: attention

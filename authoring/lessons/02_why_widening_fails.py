@@ -4,7 +4,7 @@
 # **If one head is not enough, why not make it wider?**
 
 # %% [markdown] tags=["diagram", "90m", "3h"]
-# ![In "The hungry cat under the table waited", arcs of equal thickness lead to "waited" from "hungry", "cat" and "table".](../images/three_questions.png)
+# ![In "The hungry cat under the table waited", arcs of equal thickness lead to "waited" from "hungry", "cat" and "table".](../../images/three_questions.png)
 
 # %% [markdown] tags=["90m", "3h", "slide"]
 # Your head told "waited" who was waiting. But to guess what comes next, it also helps to know in what state the cat is, and where.
@@ -126,6 +126,12 @@ title = "Three heads: each question gets its own answer, and w_o says whom it is
 display(show.arcs(lanes, title, totals={'added to "waited"': wanted}, **names))
 claim("Each head reads one word.", min(lane.weights.max() for lane in lanes), above=0.99)
 
+# %% tags=["quoted"]
+{
+    "as (9, 0, 3, 0, 0, 9, 0, 9, 0)": torch.cat([lane.blend for lane in lanes]),
+    "where 3 and 9 add up": [lane.write[2] for lane in lanes[:2]],
+}
+
 # %% [markdown] tags=["slide"]
 # Each head now reads one word, and brings its meaning back unmixed. The three blends are **concatenated**, which means laid end to end, as (9, 0, 3, 0, 0, 9, 0, 9, 0), so an answer's place says which question it belongs to.
 #
@@ -234,6 +240,12 @@ gap = max(abs(by_width[width] - 1 / 3) for width in [8, 16, 64, 256])
 claim("From width 8 to width 256, one head recovers a third.", gap, below=0.03)
 claim("Ten times the training ends at a third too.", patient, above=0.303, below=0.363)
 
+# %% tags=["quoted"]
+{
+    "still recovers a third": abs(by_width[64] - 1 / 3) < 0.03,
+    "So does a head that is trained ten times as long": abs(patient - 1 / 3) < 0.03,
+}
+
 # %% [markdown] tags=["slide"]
 # Width helps until there is room for one payload, and after that it buys nothing. The whole answer is only 24 numbers, yet a head of 64, which is wider than the tokens themselves, still recovers a third. So does a head that is trained ten times as long.
 
@@ -273,6 +285,9 @@ lines, guides = {"trained, total width 48": by_heads}, {"the limit for wide head
 display(show.curves(lines, title, x="number of heads", guides=guides, **axes))
 gap = max(abs(by_heads[n_heads] - limits[n_heads]) for n_heads in by_heads)
 claim("Every run recovers one payload's worth for each head, up to three.", gap, below=0.03)
+
+# %% tags=["quoted"]
+{"and with it a third of the answer": abs(by_heads[2] - by_heads[1] - 1 / 3) < 0.03}
 
 # %% [markdown] tags=["explanation"]
 # Nearly all.
@@ -355,6 +370,14 @@ display(show.bars(gains, title, x=x, grey=list(gains)[:2]))
 claim("Four heads beat one head with the same parameters.", one[64] - four, above=0.07)
 claim("They beat one head with four times the parameters.", one[256] - four, above=0.02)
 claim("Widening from 16 to 256 does help.", one[16] - one[256], above=0.05)
+
+# %% tags=["quoted"]
+{
+    "a blind guess would lose about 4.6": 85
+    < CharacterModel(attention, 1).token.num_embeddings
+    < 115,  # e**4.6 is 99
+    "cutting gains several times as much": one[16] - four > 2 * (one[16] - one[64]),
+}
 
 # %% [markdown] tags=["explanation"]
 # Widening does buy something, but even the head of 256 loses to the four.

@@ -4,7 +4,7 @@
 # **GPT-2's vectors are 768 wide, and it splits them among 12 heads of 64. Or does it? What exactly is split?**
 
 # %% [markdown] tags=["diagram", "90m", "3h"]
-# ![Three heads read the cat's sentence. "Who?" reads "cat", "in what state?" reads "hungry" and "where?" reads "table", and each brings back that word's meaning.](../images/three_heads.png)
+# ![Three heads read the cat's sentence. "Who?" reads "cat", "in what state?" reads "hungry" and "where?" reads "table", and each brings back that word's meaning.](../../images/three_heads.png)
 
 # %% [markdown] tags=["90m", "3h", "slide"]
 # You have multi-head attention already, as a loop over heads that each own three small matrices. Open any real model, though, and you will find no loop and no small matrices. There are four large ones, sometimes stored together, and a number called `n_heads`.
@@ -121,7 +121,7 @@ from course_utils.core import merge_heads
 # GPT-2, like most models, chooses its heads so that their widths add up to the token's: 12 × 64 = 768. That is only a convention, and the cat's add up to 9, for a token of 12.
 
 # %% [markdown] tags=["diagram"]
-# ![The five steps. x is projected to q, k and v. Each is split into a band for each head. Each head makes its own pattern and blends. The blends are joined, and w_o makes the write. The shapes are given for the cat's layer and for GPT-2's.](../images/layer_steps.svg)
+# ![The five steps. x is projected to q, k and v. Each is split into a band for each head. Each head makes its own pattern and blends. The blends are joined, and w_o makes the write. The shapes are given for the cat's layer and for GPT-2's.](../../images/layer_steps.svg)
 
 # %% [markdown]
 # ### Exercise: multi-head attention
@@ -194,6 +194,9 @@ def reading_a_slice(w: Tensor, n_heads: int) -> Tensor:
 
 
 layer_picture([w_q, w_k, w_v, w_o], 1, "Uncut, the four matrices give one blur")
+
+# %% tags=["quoted"]
+{"there are still 432 parameters": sum(w.numel() for w in (w_q, w_k, w_v, w_o))}
 
 # %% [markdown] tags=["slide"]
 # In the explorer you choose `n_heads`, and it starts at 3. <span class="in-jupyter">Leave the other two menus until we come to them.</span>
@@ -308,6 +311,9 @@ claim(
 )
 ratio = costs[96]["bytes of pattern"] / costs[1]["bytes of pattern"]
 claim("96 heads have 96 times as much pattern.", ratio == 96)
+
+# %% tags=["quoted"]
+{"so the arithmetic stays the same": costs[1]["FLOPs"] == costs[12]["FLOPs"]}
 
 # %% [markdown] tags=["slide"]
 # Twice the heads means twice as many dot products, each half as long, so the arithmetic stays the same. What each head does add is a whole pattern, to store and to put through a softmax.

@@ -6,7 +6,7 @@
 # **How can a model finish a name that it has never seen before?**
 
 # %% [markdown] tags=["diagram", "3h"]
-# ![An arc leads to the second "Okafor" from "Lindqvist", the word that followed the first.](../images/finishing_a_name.png)
+# ![An arc leads to the second "Okafor" from "Lindqvist", the word that followed the first.](../../images/finishing_a_name.png)
 
 # %% [markdown] tags=["3h", "slide"]
 # You knew the next word, and not from memory. You looked back for "Okafor", and took what came after
@@ -49,7 +49,7 @@ show.arcs([lane], "Asking for an A finds the As, and so can only guess A")
 # Now the last A can ask "who came after an A?", and B's key answers. Heads that work together like this are called a **circuit**.
 
 # %% [markdown] tags=["diagram"]
-# ![The induction circuit. In block 0, each token is copied into a note in the next, so B's vector records that it follows A. In block 1, the second A looks for a token that follows A, finds B, and copies it as its guess.](../images/induction_circuit.svg)
+# ![The induction circuit. In block 0, each token is copied into a note in the next, so B's vector records that it follows A. In block 1, the second A looks for a token that follows A, finds B, and copies it as its guess.](../../images/induction_circuit.svg)
 
 # %% [markdown] tags=["3h", "slide"]
 # ## Wire it by hand
@@ -319,6 +319,9 @@ display(show.table(scores, "the head in"))
 claim("The second head is an induction head.", scores["block 1"]["induction score"], above=0.8)
 early = scores["block 0"]["previous-token score, first half only"]
 claim("In the first half, the first head reads the previous token.", early, above=0.8)
+
+# %% tags=["quoted"]
+{"grows careless in the second half": scores["block 0"]["previous-token score"] < early}
 
 # %% [markdown] tags=["slide"]
 # Training has given each head the job that you gave it. The first head grows careless in the second half of the sequence. A note is needed only inside the first copy of the phrase, which seldom lies that late.

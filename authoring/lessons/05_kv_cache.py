@@ -4,7 +4,7 @@
 # **To write its thousandth token, must a model work through the first 999 again?**
 
 # %% [markdown] tags=["diagram", "3h"]
-# ![A table with a row for each step of writing the cat's sentence. In each row one word is new, and all the words before it are worked out again.](../images/the_same_work_again.png)
+# ![A table with a row for each step of writing the cat's sentence. In each row one word is new, and all the words before it are worked out again.](../../images/the_same_work_again.png)
 
 # %% [markdown] tags=["3h", "slide"]
 # A model writes by guessing one token, adding it to the text, and running again, which is called **autoregressive** generation. With the layer that you have, each run starts from the first word, like a novelist who rereads the whole book before writing every word.
@@ -66,7 +66,7 @@ claim("Its own query alone gives its blend.", torch.allclose(alone, blends[-1:])
 # Here is that one step, as a picture and then in code. Only the new token's row of `x` is multiplied by anything.
 
 # %% [markdown] tags=["diagram"]
-# ![One step with a cache. The new token makes one query, one key and one value. The key and value join the cache, the query reads the whole cache, and the query is then thrown away.](../images/kv_cache.svg)
+# ![One step with a cache. The new token makes one query, one key and one value. The key and value join the cache, the query reads the whole cache, and the query is then thrown away.](../../images/kv_cache.svg)
 
 # %% tags=["slide"]
 cat = CatStory("The hungry cat under the table waited")
@@ -252,6 +252,12 @@ claim(
     "A cached step's arithmetic roughly triples.", cached[1024] / cached[64], above=2, below=4
 )
 
+# %% tags=["quoted"]
+{
+    "the cache saves a factor of a thousand": 950 < full[1024] / cached[1024] < 1050,
+    "nearly triple the step": 2.5 < cached[1024] / cached[64] < 3,
+}
+
 # %% [markdown] tags=["explanation"]
 # It roughly triples.
 
@@ -344,6 +350,15 @@ show.explore(
     precision={"2 bytes": 2, "4 bytes": 4, "1 byte": 1},
     budget_in_GB=show.slider(1, 80, 16),
 )
+
+# %% tags=["quoted"]
+{
+    "or half a megabyte": cache_bytes(PUBLISHED_MODELS["Llama 2 7B"], 1, 1, 2) == 2**19,
+    "takes 2.1 GB": cache_bytes(PUBLISHED_MODELS["Llama 2 7B"], 4096, 1, 2) / 1e9,
+    "has room for only seven": room["Llama 2 7B"] == 7,
+    "bar is a quarter as long": room["Llama 3 8B"] // room["Llama 2 7B"] == 4,
+    "has room for 29 conversations": room["Llama 3 8B"],
+}
 
 # %% [markdown] tags=["slide"]
 # Compare Llama 2 7B with its successor, Llama 3 8B. They have the same blocks, the same heads and the same width of head, yet the newer one's bar is a quarter as long, so it has room for 29 conversations. Of the sizes in the formula, only `n_kv_heads` differs.

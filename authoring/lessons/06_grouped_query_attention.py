@@ -4,7 +4,7 @@
 # **Can we keep many heads without caching many heads?**
 
 # %% [markdown] tags=["diagram", "3h"]
-# ![Eight heads, each wired to a shelf of its own. Each shelf holds a key and a value for every word of the cat's sentence.](../images/a_shelf_for_each_head.png)
+# ![Eight heads, each wired to a shelf of its own. Each shelf holds a key and a value for every word of the cat's sentence.](../../images/a_shelf_for_each_head.png)
 
 # %% [markdown] tags=["3h", "slide"]
 # Lesson 02 showed that a token needs many mixtures, and so many heads. Lesson 05 showed that every head keeps keys and values for every token, and that these fill the memory. Picture each head's keys and values as a shelf, which grows with the text.
@@ -61,7 +61,7 @@ claim("Every head's blend is exactly what it was.", torch.equal(shared, blends))
 # From now on we count two kinds of head. There are `n_heads` **query heads**, each of which makes a pattern, and `n_kv_heads` KV heads, each of which is a shelf. The query heads are divided into equal groups of neighbours, and each group reads one shelf.
 
 # %% [markdown] tags=["diagram"]
-# ![Eight query heads over eight, two and one KV heads: multi-head, grouped-query and multi-query attention. Only the KV heads are cached.](../images/grouped_query.svg)
+# ![Eight query heads over eight, two and one KV heads: multi-head, grouped-query and multi-query attention. Only the KV heads are cached.](../../images/grouped_query.svg)
 
 # %% [markdown] tags=["slide"]
 # With a KV head for every query head, this is the multi-head attention (MHA) that you know. With a single
@@ -181,6 +181,13 @@ least = min(share for share, _ in same.values())
 claim("For the same field, one KV head does as well as four.", least, above=0.97)
 gap = max(abs(share - n / 4) for n, (share, _) in different.items())
 claim("For different fields, each KV head is worth a quarter.", gap, below=0.03)
+
+# %% tags=["quoted"]
+{
+    "recover all of the answer, in both tasks": min(same[4][0], different[4][0]) > 0.97,
+    "All of it for the same field": same[1][0] > 0.97,
+    "a quarter for four different fields": abs(different[1][0] - 1 / 4) < 0.03,
+}
 
 # %% [markdown] tags=["explanation"]
 # All of it for the same field, and a quarter for four different fields.

@@ -6,7 +6,7 @@
 # **Is the layer that you wrote the real thing?**
 
 # %% [markdown] tags=["diagram", "90m", "3h"]
-# ![One of GPT-2's attention layers. Twelve heads each read the whole residual stream. Their blends are joined and multiplied by w_o, and one write is added back to the stream.](../images/many_heads.svg)
+# ![One of GPT-2's attention layers. Twelve heads each read the whole residual stream. Their blends are joined and multiplied by w_o, and one write is added back to the stream.](../../images/many_heads.svg)
 
 # %% [markdown] tags=["90m", "3h", "slide"]
 # This is one of the attention layers in GPT-2 small, which OpenAI released in 2019. It looks like the cat's, with 768 dimensions in place of 12, and 12 heads in place of 3.
@@ -107,7 +107,7 @@ claim("The extra 1 does the work of the bias.", same)
 # And since every write makes the residual stream larger, each part reads it through a **norm**, which brings a vector back to a steady size. GPT-2's subtracts the mean of the vector's entries, divides by their typical size, and then multiplies each by a learned *gain* and adds a learned bias. Both parts treat each token alone, and we supply both.
 
 # %% [markdown] tags=["diagram"]
-# ![One block of GPT-2. A branch leaves the residual stream, goes through norm_1 and attend, and is added back. A second branch then goes through norm_2 and mlp, and is added back.](../images/block.svg)
+# ![One block of GPT-2. A branch leaves the residual stream, goes through norm_1 and attend, and is added back. A second branch then goes through norm_2 and mlp, and is added back.](../../images/block.svg)
 
 # %% [markdown]
 # ### Exercise: a block
@@ -301,6 +301,12 @@ mildest = min(value for bug, value in damage.items() if bug != "none")
 claim("Even the mildest multiplies the perplexity by over 10.", mildest / baseline, above=10)
 claim("The mildest is the mask of 0.", damage["masked with 0"] == mildest)
 
+# %% tags=["quoted"]
+{
+    "even that is over ten times too high": 10 < mildest / baseline < 100,
+    "the perplexity was over ten times too high": damage["scale missing"] > 10 * baseline,
+}
+
 # %% [markdown] tags=["explanation"]
 # One, the layer with the missing scale. Yet the lowest perplexity belongs to another, the mask of 0, and even that is over ten times too high.
 
@@ -388,6 +394,13 @@ display(show.curves(lines, title, x="block", y=y, guides=even, y_range=(0, 1)))
 for name, weights in on_first.items():
     claim(f"Blocks 5 to 10 favour position 0: {name}.", weights[5:11].mean(), above=0.35)
 
+# %% tags=["quoted"]
+{
+    "the later blocks put over half of all their weight": on_first["real text"][5:].mean()
+    > 0.5,
+    "Later blocks put over half of their weight": on_first["real text"][5:].mean() > 0.5,
+}
+
 # %% [markdown] tags=["explanation"]
 # Nearly as much.
 
@@ -409,6 +422,9 @@ axes = {"x": "block", "y": "size of its values, against the rest", "y_range": (0
 line = {"position 0": dict(enumerate(relative))}
 display(show.curves(line, title, guides={"the other tokens": 1}, **axes))
 claim("Its values there are a fraction of the usual size.", relative[5:11].mean(), below=0.25)
+
+# %% tags=["quoted"]
+{"are about a tenth of the usual size": 0.07 < relative[6:11].mean() < 0.13}
 
 # %% [markdown] tags=["explanation"]
 # Much smaller in blocks 5 to 10, though less so in block 11.

@@ -156,6 +156,12 @@ claim("The best previous-token head is 4.11.", previous[0] == (4, 11))
 claim("It is almost perfect.", scores["previous token"][4, 11], above=0.95)
 show.explore(map_of, score=list(scores))
 
+# %% tags=["quoted"]
+{
+    "The best of those is 4.11": previous[0] == (4, 11),
+    "begin straight after it, in block 5": min(induction)[0],
+}
+
 # %% [markdown] tags=["explanation"]
 # Only a duplicate-token head can, because matching a token with itself needs nothing from an earlier head. An induction head needs a previous-token head
 # before it. The best of those is 4.11, and the induction heads begin straight after it, in block 5.
@@ -238,6 +244,9 @@ claim("4.11 is missed more once the others have gone.", last_to_go - first_to_go
 fallen_to = aim["all six"] / aim["control for all six"]
 claim("Without all six, the induction score falls.", fallen_to, below=0.8)
 
+# %% tags=["quoted"]
+{"most of the induction score is left": aim["all six"] > aim["nothing"] / 2}
+
 # %% [markdown] tags=["slide"]
 # So GPT-2 has lesson 04's circuit, and several heads can play its first part. Even without the six best, most of the induction score is left, so weaker heads may be doing the job as well. This **redundancy** is usual in large models, and it is why an ablation that does no harm proves so little:
 # it shows only that the other heads could cope. To find out whether a job matters, remove as many of the heads that do it as you can find, and compare with as many that do not.
@@ -259,6 +268,9 @@ def marked(text: str, answer: int) -> str:
 
 subjects = hunt(gpt2, "verb to subject", seed=SEED)
 print(*map(marked, subjects.texts[:4], subjects.answers), sep="\n")
+
+# %% tags=["quoted"]
+{"`hunt` makes 80": len(subjects.texts)}
 
 # %% [markdown] tags=["slide"]
 # A head's **guess** is the position that it reads most, leaving out the sink. The danger is that among 144
@@ -319,6 +331,9 @@ display(show_stories())
 held_out, by_position, swapped = stories["verb to subject"]["accuracies"].values()
 claim("The best head beats position alone.", held_out - by_position, above=0.1)
 claim("It often finds the subject with no verb.", swapped, above=0.2)
+
+# %% tags=["quoted"]
+{"finds the subject in most held-out sentences": held_out > 0.5}
 
 # %% [markdown] tags=["explanation"]
 # No. The verb helps, but the head often finds the subject without it. So it may be drawn to a kind of word, and this test does not show that it follows the *link* from a verb to its subject.
@@ -402,6 +417,9 @@ counts["no role that we tested"] = (~by_hunt & ~by_score).sum()
 title = "Most heads fit none of our ten roles"
 display(show.bars(counts, title, x="number of heads", grey=["no role that we tested"]))
 claim("Over half of the heads have no role.", counts["no role that we tested"], above=72)
+
+# %% tags=["quoted"]
+{"Fewer than half": (by_score | by_hunt).sum() < 72}
 
 # %% [markdown] tags=["explanation"]
 # Fewer than half. The heads with names are the ones that get into papers, because they are the ones that can be described. Whether

@@ -130,6 +130,14 @@ claim("Some removals lower the perplexity.", zeroed[cheapest_first[0]], below=0)
 claim("Head 0.10 more than quadruples the perplexity.", zeroed[0, 10], above=300)
 claim("The two worst are 0.0 and 0.10.", set(cheapest_first[-2:]) == {(0, 0), (0, 10)})
 
+# %% tags=["quoted"]
+{
+    "Under 1%, and yes": 0 < zeroed[cheapest_first[72]] < 1,
+    "most heads cost under 1%": zeroed[cheapest_first[72]] < 1,
+    "costs hundreds of per cent. What does it cost": 200 < zeroed[0, 10] < 1000,
+    "costs hundreds of per cent. What cost does": 200 < zeroed[0, 10] < 1000,
+}
+
 # %% [markdown] tags=["explanation"]
 # Under 1%, and yes, some removals even lower the perplexity. It is tempting to conclude that heads 0.0 and 0.10 are the most important in GPT-2. We test that next.
 
@@ -168,6 +176,9 @@ display(show.head_scatter(zeroed, averaged, title, name=[(0, 0), (0, 1), (0, 10)
 claim("Replaced by its mean, head 0.10 costs almost nothing.", averaged[0, 10], below=3)
 claim("So does head 0.0.", averaged[0, 0], below=3)
 claim("The worst in block 0 is now head 0.1.", max(averaged, key=averaged.get) == (0, 1))
+
+# %% tags=["quoted"]
+{"is now head 0.1": max(averaged, key=averaged.get) == (0, 1)}
 
 # %% [markdown] tags=["explanation"]
 # Almost nothing, so the "most important head" can be replaced by one constant vector, and so can head 0.0. The costliest in block 0 is now head 0.1 (head one, not head ten), a duplicate-token head whose
@@ -283,6 +294,12 @@ claim("Each of the 60 costs under 1% alone.", zeroed[cheapest_first[59]], below=
 claim("Together, they cost far more than the sum.", together[60] - added_up[60], above=30)
 gentler = min(per_cent(curve[60], curve[0]) for curve in held_out.values())
 claim("On held-out text, they cost over 25% with either replacement.", gentler, above=25)
+
+# %% tags=["quoted"]
+{
+    "Each of the 60 cheapest heads costs under 1%": zeroed[cheapest_first[59]] < 1,
+    "a real cost for the 40 cheapest": held_out["means"][40] > 1.05 * held_out["means"][0],
+}
 
 # %% [markdown] tags=["explanation"]
 # Far above it, and on the held-out text in the table too.

@@ -217,6 +217,15 @@ claim("8 bits change the perplexity by under 1%.", abs(rise[8]), below=0.01)
 claim("4 bits raise it by under 10%.", rise[4], below=0.1)
 claim("3 bits raise it by more than that.", rise[3], above=0.1)
 
+# %% tags=["quoted"]
+{
+    "Four, which is only 16 levels": min(n for n in rise if rise[n] < 0.1) == 4,
+    "takes under a sixth of the memory": 6 * by_bits[4]["bytes a token"]
+    < unrounded["bytes a token"],
+    "perplexity is in the twenties": 20 <= baseline < 30,
+    "take 56% of the memory": by_bits[8]["bytes a token"] / (unrounded["bytes a token"] / 2),
+}
+
 # %% [markdown] tags=["explanation"]
 # Four, which is only 16 levels, and takes under a sixth of the memory. Each bit less doubles the step, and so the error, which is why the damage then comes quickly.
 
@@ -253,6 +262,9 @@ pooled = {n_kv_heads: measure(pooled_to(n_kv_heads)) for n_kv_heads in [6, 3]}
 display(show.table(pooled, "KV heads"))
 damage = pooled[6]["perplexity"] / baseline
 claim("Halving the cache this way multiplies the perplexity by over 5.", damage, above=5)
+
+# %% tags=["quoted"]
+{"Hundreds. Neighbouring heads": 100 < pooled[6]["perplexity"] < 1000}
 
 # %% [markdown] tags=["explanation"]
 # Hundreds. Neighbouring heads were never asked to agree, so dimension 7 of one head's keys has nothing to do with dimension 7 of the next. That is why
@@ -313,6 +325,9 @@ share = variances.cumsum(dim=1) / variances.sum(dim=1, keepdim=True)  # a runnin
 claim("In every block, 768 directions hold it all.", share[:, 767].min(), above=0.9999)
 claim("In every block, 384 hold most of it.", share[:, 383].min(), above=0.85)
 
+# %% tags=["quoted"]
+{"Only 768": (share[:, 767] > 0.9999) & (variances[:, 750] > 10 * variances[:, 800])}
+
 # %% [markdown] tags=["explanation"]
 # Only 768. All 1,536 numbers are projections of one vector of the residual stream, which has only 768 dimensions. So half of the cache is free to go, with no loss at all.
 
@@ -368,6 +383,12 @@ claim("A latent of 384 is within 15% of it.", ratios[384], below=1.15)
 gap = latent[384]["perplexity"] - by_bits[6]["perplexity"]
 claim("Even 6 bits, which take less memory, do better than that.", gap, above=0.5)
 
+# %% tags=["quoted"]
+{
+    "takes a quarter of the memory": 4 * latent[384]["bytes a token"]
+    == unrounded["bytes a token"]
+}
+
 # %% [markdown] tags=["explanation"]
 # Fewer bits do. Rounding keeps every direction, a little blurred, while a latent drops some directions altogether. Both are far better than pooling, which averages unrelated dimensions.
 
@@ -403,6 +424,15 @@ claim("An eighth of the cache changes the perplexity by under 3%.", same, below=
 claim(
     "Together they beat 3 bits on memory and on quality.", all(both[m] < alone[m] for m in both)
 )
+
+# %% tags=["quoted"]
+{
+    "At about 9 kB a token": results["a latent of 768, in 8 bits"]["bytes a token"] / 1000,
+    "an eighth of the cache": round(
+        unrounded["bytes a token"] / results["a latent of 768, in 8 bits"]["bytes a token"]
+    )
+    == 8,
+}
 
 # %% [markdown] tags=["slide"]
 # At about 9 kB a token, an eighth of the cache, the combination keeps the perplexity that either method alone has lost. A latent of 768 is free because all 1,536 numbers are projections of one vector of 768.

@@ -90,6 +90,9 @@ passes = [name for name, row in evidence.items() if max(row.values()) < 1e-4]
 is_five = "healthy" in passes and len(passes) == 5
 claim("The healthy layer passes both tests, and so do four faulty ones.", is_five)
 
+# %% tags=["quoted"]
+{"Four. A layer can be causal": len(passes) - 1 == 4}
+
 # %% [markdown] tags=["explanation"]
 # Four. A layer can be causal, and agree with itself, and still be wrong. (A number such as 2e-07 is only rounding.)
 
@@ -211,6 +214,9 @@ display(show.table(rows, "n_heads, n_kv_heads, d_head"))
 for sizes in sorted({(4, 1, 12), (5, 1, 6), (6, 6, 2)} & set(trials)):
     claim(f"The design {sizes} falls short.", trials[sizes]["score"], below=0.85)
 
+# %% tags=["quoted"]
+{"its ceiling is 0.8": trials[4, 1, 12]["score"]}
+
 # %% [markdown] tags=["explanation"]
 # None. The first has a head too few, so its ceiling is 0.8. The second's values cannot hold a payload, and the third's heads each carry a quarter of one.
 #
@@ -291,6 +297,16 @@ display(show.table(first_study, "rise in the loss, without"))
 if studied == (5, 1) and story == read_text(SAMPLE_FILE):
     missed = first_study["head 5.1"]["where it should matter"]
     claim("Head 5.1 is not missed where it should be.", missed, below=0.02)
+
+# %% tags=["quoted"]
+{
+    "Our story has 86 repeated pairs": sum(
+        should_matter(tokens.tolist(), i) for i in range(1, len(tokens))
+    ),
+    "About 0, like its control": [
+        abs(row["where it should matter"]) < 0.02 for row in first_study.values()
+    ],
+}
 
 # %% [markdown] tags=["explanation"]
 # About 0, like its control. The test did not support our guess.

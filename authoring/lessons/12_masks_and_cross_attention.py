@@ -195,6 +195,9 @@ padded = last_output(on_the_left, torch.arange(7))
 # %% tags=["result", "varies"]
 claim("The output changes.", (padded - unpadded).abs().max(), above=0.1)
 
+# %% tags=["quoted"]
+{"to positions 5 and 6": on_the_left[0].nonzero()}
+
 # %% [markdown] tags=["explanation"]
 # Yes. Nobody reads the pads, but they have pushed the real tokens to positions 5 and 6.
 
@@ -240,7 +243,7 @@ claim("Its last row, which may read nothing, is NaN.", by_module[0, 3].isnan().a
 # **bidirectional**, and makes an **encoder**, such as BERT, which represents a text that is already there. A translator has both, and **cross-attention** joins them.
 
 # %% [markdown] tags=["diagram"]
-# ![An encoder reads an English text with bidirectional self-attention. A decoder reads its own German text with causal self-attention, and its queries then read the encoder's rows by cross-attention.](../images/encoder_decoder.svg)
+# ![An encoder reads an English text with bidirectional self-attention. A decoder reads its own German text with causal self-attention, and its queries then read the encoder's rows by cross-attention.](../../images/encoder_decoder.svg)
 
 # %% [markdown]
 # ### Exercise: cross-attention

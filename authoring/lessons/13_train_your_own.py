@@ -53,6 +53,9 @@ class Widen(nn.Module):
 # %%
 {name: tuple(weight.shape) for name, weight in Widen(3).named_parameters()}
 
+# %% tags=["quoted"]
+{"`(6, 3)`, where ours": Widen(3).proj.weight.shape}
+
 # %% [markdown] tags=["explanation"]
 # `(6, 3)`, where ours would have been `(3, 6)`. `nn.Linear` stores (out, in), and computes `x @ weight.T + bias`. Most of attention's matrices are square, so a weight that is copied without its `.T` raises no error.
 
@@ -74,6 +77,9 @@ title = "After dropout, a row adds up to 1 only on average"
 display(show.matrices(with_sums, title, columns={"its sum": [""]}, y="try"))
 claim("The mean of 1,000 sums is 1.", dropped.sum(dim=1).mean(), above=0.95, below=1.05)
 claim("In eval mode nothing is dropped.", torch.equal(dropout.eval()(even), even))
+
+# %% tags=["quoted"]
+{"and 1 on average": abs(dropped.sum(dim=1).mean() - 1) < 0.05}
 
 # %% [markdown] tags=["explanation"]
 # Anything from 0 to 2, and 1 on average, because the weights that survive are doubled. So if a pattern's rows do not add up to 1, check for a missing `eval()`.
@@ -371,6 +377,9 @@ share = held_out_loss(no_mask) / held_out_loss(four_heads)
 claim("Without the mask, the loss is a small part of what it was.", share, below=0.2)
 worse = at_the_end["no mask"] - at_the_end["causal"]
 claim("But at the last position, which has no future to read, it is worse.", worse, above=0.3)
+
+# %% tags=["quoted"]
+{"The loss falls almost to 0": held_out_loss(no_mask) < 0.3}
 
 # %% [markdown] tags=["explanation"]
 # The loss falls almost to 0, even on held-out text, and yet the model writes worse than before. It has learned to copy the next character, which is not there when it has to write. Nor is it there at the last position, where the loss is worse than before.

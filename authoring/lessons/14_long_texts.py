@@ -44,6 +44,12 @@ claim("Twice the tokens make four times the pattern.", growth == 4)
 at_full_length = 32 * sizes[4096]["bytes of pattern"] * (131_072 / 4096) ** 2
 claim("At 131,072 tokens, 32 patterns take over 2 TB.", at_full_length > 2e12)
 
+# %% tags=["quoted"]
+{
+    "pattern takes 4 MB": sizes[1024]["bytes of pattern"] / 1e6,
+    "Terabytes: 2.2 of them": at_full_length / 1e12,
+}
+
 # %% [markdown] tags=["explanation"]
 # Terabytes: 2.2 of them. The cost is **quadratic**, growing with the square of the length. Yet the pattern is only a means to the output, which is tiny beside it.
 
@@ -65,6 +71,9 @@ true_blend = scores.softmax(dim=0) @ values
 print(f"The halves give {blends[0]:.1f} and {blends[1]:.1f}. The truth is {true_blend:.1f}.")
 share = (true_blend - blends[0]) / (blends[1] - blends[0])
 claim("The second half's share is about 0.9.", share, above=0.85, below=0.95)
+
+# %% tags=["quoted"]
+{"About 90%": share.round(decimals=1)}
 
 # %% [markdown] tags=["explanation"]
 # About 90%, since it has the higher scores. But its own softmax divided that fact away, so the two outputs alone cannot tell you how to mix them.
@@ -100,7 +109,7 @@ from course_utils.core import add_tile
 # ## Attention in tiles
 
 # %% [markdown] tags=["diagram"]
-# ![The table of scores is cut into tiles, and those above the diagonal are skipped. A row of tiles is read from left to right. Each tile updates the largest score, the total and the weighted sum for its queries.](../images/tiles.svg)
+# ![The table of scores is cut into tiles, and those above the diagonal are skipped. A row of tiles is read from left to right. Each tile updates the largest score, the total and the weighted sum for its queries.](../../images/tiles.svg)
 
 # %% [markdown]
 # ### Exercise: tiled attention
@@ -140,6 +149,9 @@ milliseconds = time_each(ways, rounds=1)
 display(show.bars(milliseconds, "Tiles save time as well as memory", x="milliseconds"))
 same = torch.allclose(tiled_attention(q, k, v), ways["PyTorch's fused kernel"](), atol=1e-4)
 claim("The tiles give the same output: nothing is approximate.", same)
+
+# %% tags=["quoted"]
+{"writes 537 MB of scores": (q.to("meta") @ k.to("meta").mT).nbytes / 1e6}
 
 # %% [markdown] tags=["explanation"]
 # No, the tiles are usually several times faster. The plain form writes 537 MB of scores to memory and reads them back, for the scale, for the mask and for the softmax. A tile is 2 MB, and stays close to the processor. Nearly half of the tiles are skipped, too. The fused kernel works in the same way.
@@ -221,6 +233,12 @@ claim("GPT-2's perplexity goes into the thousands.", results["the last 64"]["gpt
 claim("On separate texts of 64 tokens, its worst is under 500.", max(short), below=500)
 claim("Both models get over five times worse.", min(rises), above=5)
 
+# %% tags=["quoted"]
+{
+    "perplexity is in the twenties": 20 <= results["every key"]["gpt2"] < 30,
+    "Into the thousands": 1000 < results["the last 64"]["gpt2"] < 10_000,
+}
+
 # %% [markdown] tags=["explanation"]
 # Into the thousands. That is far worse than GPT-2 does on a text that is only 64 tokens long, so something more than the lost words is wrong.
 
@@ -236,6 +254,9 @@ display(show.table(results, "each token reads"))
 for name in ["gpt2", "smollm2"]:
     mended = results["the last 64"][name] / results["the first 1 and last 63"][name]
     claim(f"One sink divides {name}'s perplexity by more than 3.", mended, above=3)
+
+# %% tags=["quoted"]
+{"It falls to tens": 20 < results["the first 1 and last 63"]["gpt2"] < 100}
 
 # %% [markdown] tags=["explanation"]
 # It falls to tens, though not all the way back. A head's weights must add up to 1, so a head with nothing to fetch parks them on the first token, the **attention sink** of
@@ -262,6 +283,9 @@ claim(
     below=2,
 )
 claim("With the first copy beyond it, it cannot.", on_the_repeat["a window of 60"], above=8)
+
+# %% tags=["quoted"]
+{"a blind guess about 11": torch.tensor(logits.shape[-1]).log()}
 
 # %% [markdown]
 # A window added after training therefore does two kinds of harm. It hides the attention sink, whose values are near zero, so the weight that was parked there moves to tokens with large values, and the heads write those to the stream. That is cheap to mend, by keeping the first few keys.

@@ -166,6 +166,9 @@ claim(
     config_cache_bytes(config, 7, 4) == real_size,
 )
 
+# %% tags=["quoted"]
+{"the cache holds 3 heads": cache.layers[0].keys.shape[1]}
+
 # %% [markdown]
 # The formula holds only for models that cache keys and values. Check a config for `kv_lora_rank` before you trust it, because that marks a model which caches something else.
 # For each token and block, DeepSeek-V3 keeps one compressed vector, a **latent** of `kv_lora_rank` numbers, and one small rotated key of `qk_rope_head_dim`. We count 2 bytes a number.
@@ -298,6 +301,9 @@ display(show.bars(cosines, title, x="cosine with the same sentence alone", limit
 claim("With the mask, the batch makes no difference.", cosines["with the mask"], above=0.9999)
 claim("Without it, it does.", cosines["without it"], above=0.8, below=0.95)
 
+# %% tags=["quoted"]
+{"About 0.9": cosines["without it"]}
+
 # %% [markdown] tags=["explanation"]
 # About 0.9. Every real token has read the pads, in every block. A search would give different results from one batch to the next, and raise no error.
 
@@ -345,6 +351,9 @@ if {"habe", "gesehen"} <= set(written) and "seen" in read:
     for word in ["habe", "gesehen"]:
         most_read = read[words][late[written.index(word), words].argmax()]
         claim(f'Of the sentence, "{word}" reads "seen" most.', most_read == "seen")
+
+# %% tags=["quoted"]
+{"a mean of 24 heads": across[3:].shape[:2].numel(), "all 48 heads": across.shape[:2].numel()}
 
 # %% [markdown] tags=["explanation"]
 # "seen", perhaps because German chooses between "habe" and "bin" by the main verb. "gesehen" reads it again at the end, so cross-attention can follow a change of word order.

@@ -109,6 +109,9 @@ for block in gpt2.blocks:
 ranks = [torch.linalg.matrix_rank(matrix) for matrix in (QK[5, 1], OV[5, 1])]
 claim("Head 5.1's matrices are 768 by 768, but each has a rank of 64.", ranks == [64, 64])
 
+# %% tags=["quoted"]
+{"is 768 by 768 with a rank of 64": [*QK[5, 1].shape, ranks[0]]}
+
 # %% [markdown] tags=["slide"]
 # The **rank** is the number of independent directions that a matrix can pass on, and each of a head's two matrices is 768 by 768 with a rank of 64. So a head's queries, keys and values each read their own 64 of the stream's 768 directions, and it writes to only 64. One head can use another's write only as far as those overlap.
 
@@ -166,6 +169,9 @@ display(show.bars(bars | others, title, x="K-composition score, in per cent", gr
 claim("Head 4.11 is first, and 4.7 is second.", loudest[:2] == [(4, 11), (4, 7)])
 claim("Their scores are within a tenth.", heard[4, 7] / heard[4, 11], above=0.9)
 
+# %% tags=["quoted"]
+{"Sixty heads come before": len(heard) == 60}
+
 # %% [markdown] tags=["explanation"]
 # It wins narrowly, and even a random matrix overlaps a little.
 
@@ -217,6 +223,13 @@ last_place = max(best_pairs.index(((4, 11), head)) + 1 for head in five)
 claim("Lesson 08's five are all in the best ten pairs.", last_place, below=11)
 claim("Head 4.7 does not tell 5.1 which token it read.", match[(4, 7), (5, 1)], below=0.05)
 
+# %% tags=["quoted"]
+{
+    "a match by chance is 0.005": 1 / len(raw),
+    "There are 9,504 pairs": len(match),
+    "One, head 4.11": {first for first, _ in best_pairs[:5]} == {(4, 11)},
+}
+
 # %% [markdown] tags=["explanation"]
 # One, head 4.11. Its best partners include all five heads that lesson 08 found by running text. Head 4.7, which the composition score could hardly tell from it, fails this test altogether.
 
@@ -252,6 +265,9 @@ on_embeddings = {head: on_the_diagonal(written[head] @ raw.T) for head in five}
 # %% tags=["result", "varies"]
 display(show.table({f"head {name(h)}": {"copying score": on_embeddings[h]} for h in five}))
 claim("Their mean is low.", sum(on_embeddings.values()) / 5, below=0.2)
+
+# %% tags=["quoted"]
+{"About 0.1": sum(on_embeddings.values()) / 5}
 
 # %% [markdown] tags=["explanation"]
 # About 0.1. Either these heads do not copy, or what they read is not the bare embedding.
@@ -329,6 +345,16 @@ to_q, to_k = side_of_5_1(0), side_of_5_1(1)
 unpatched = patched_pattern(stream, writes[11], writes[11], to_q, to_k, "keys")
 same = torch.allclose(unpatched, gpt2.patterns(tokens)[5, 1], atol=1e-4)
 claim("Swapping a write for itself gives head 5.1's real pattern.", same)
+
+# %% tags=["quoted"]
+{
+    "had an induction score of 0.5": abs(
+        induction_score(gpt2.patterns(tokens)[10, 7], tokens) - 0.5
+    )
+    < 0.1,
+    "no induction score to speak of": induction_score(gpt2.patterns(tokens)[5, 8], tokens)
+    < 0.1,
+}
 
 # %% [markdown] tags=["slide"]
 # If this is lesson 04's circuit, three things follow. Patching 4.11's write into 5.1's keys should ruin its induction score. The same patch into its queries should not, and nor should a patch from any other head of block 4.

@@ -60,6 +60,9 @@ claim(
     torch.allclose(slopes, by_rule, atol=1e-4),
 )
 
+# %% tags=["quoted"]
+{"at the rates 0.5 × 0.3 and 0.5 × 0.2": weights[[0, 1, 0, 2]]}
+
 # %% [markdown] tags=["explanation"]
 # They fall unequally, at the rates 0.5 × 0.3 and 0.5 × 0.2. The weights must still add up to 1, so each row of the picture adds up to 0.
 
@@ -111,6 +114,13 @@ def sharpen(sharpness: float) -> show.Picture:
 left = d_scores_at(10)[1][1] / d_scores_at(1)[1][1]
 claim("Under a thousandth of the gradient is left.", left, below=0.001)
 show.explore(sharpen, sharpness=show.slider(0, 10, 1, 0.5))
+
+# %% tags=["quoted"]
+{
+    "the loss rises from 0.6": (d_scores_at(1)[0][1] - 1) ** 2,
+    "to nearly 1": 0.99 < (d_scores_at(10)[0][1] - 1) ** 2 < 1,
+    "Under a thousandth": left < 0.001,
+}
 
 # %% [markdown] tags=["explanation"]
 # Under a thousandth. The right key has almost no weight, and its gradient is multiplied by that weight. The wrong key gets almost none either, since it alone makes up the average.
@@ -224,6 +234,12 @@ runs["scaled, rate 0.1"] = outcome(lambda q, k: (q, k), rate=0.1)
 display(show.table(runs))
 claim("It passes 100.", runs["scaled, rate 0.1"]["largest score"], above=100)
 
+# %% tags=["quoted"]
+{
+    "the largest score ends in the tens": 10 <= scaled["largest score"] < 100,
+    "It passes 100": runs["scaled, rate 0.1"]["largest score"] > 100,
+}
+
 # %% [markdown] tags=["explanation"]
 # It passes 100, and on some seeds 1,000. The scale is right for queries and keys whose entries have a typical size of 1, and nothing makes them stay that size.
 
@@ -250,6 +266,14 @@ claim(
 )
 overflowed = torch.tensor(second_weight["70,000 and 70,001"]["torch.float16"])
 claim("float16 overflows, and gives NaN.", overflowed.isnan())
+
+# %% tags=["quoted"]
+{
+    "holds nothing above 65,504": torch.finfo(torch.float16).max,
+    "get the weights 0.27 and 0.73": torch.tensor([0.0, 1.0]).softmax(dim=-1),
+    "A half each": second_weight["300 and 301"]["torch.bfloat16"] == 0.5,
+    "both scores become 300": torch.tensor([300.0, 301.0]).bfloat16().unique(),
+}
 
 # %% [markdown] tags=["explanation"]
 # A half each. Above 256, bfloat16 holds only even numbers, so both scores become 300.
@@ -303,6 +327,9 @@ gap = abs(loss["QK-norm, rate 0.01"] - loss["scaled, rate 0.01"])
 claim("At the lower rate, it makes little difference to the loss.", gap, below=0.1)
 harm = loss["QK-norm, rate 0.1"] - loss["QK-norm, rate 0.01"]
 claim("The high rate still does harm.", harm, above=0)
+
+# %% tags=["quoted"]
+{"which is 8 for our head": rms_norm(ones, ones).square().sum() / 64**0.5}
 
 # %% [markdown] tags=["slide"]
 # The scale sets the size of the scores at the start, and QK-norm holds it for the whole run. In a model this small that buys little in loss. Too high a rate still does harm in other ways, and there QK-norm wins on some seeds and loses on others.

@@ -269,6 +269,12 @@ for name in ["stretch_speeds", "base × 20"]:
     claim(f"With {name}, the far positions are better.", change[96:].mean(), below=-0.15)
     claim(f"With {name}, the near ones are worse.", change[16:32].mean(), above=0.03)
 
+# %% tags=["quoted"]
+{
+    "slows pair 4 about 4 times": [4, (speeds / speeds_for(20 * 1000))[4]],
+    "slows pair 7 about 14 times": [7, (speeds / speeds_for(20 * 1000))[7]],
+}
+
 # %% [markdown] tags=["explanation"]
 # Both help, and neither is free. Our model has only one pair fast enough to be spared by your rule, so base scaling, which changes the next few pairs less, can do better here.
 

@@ -333,6 +333,13 @@ claim("Neither state does.", max(lines["linear"][256], lines["delta rule"][256])
 claim("The delta rule keeps the newest eight.", newest["delta rule"], above=0.9)
 claim("Plain linear attention does not.", newest["linear"], below=0.4)
 
+# %% tags=["quoted"]
+{
+    "all get nearly everything right": min(line[16] for line in lines.values()) > 0.9,
+    "Only softmax gets them all": [name for name in lines if lines[name][256] > 0.99]
+    == ["softmax"],
+}
+
 # %% [markdown] tags=["explanation"]
 # Only softmax gets them all, since it keeps every pair apart. In a state, 256 keys cannot be perpendicular in 32 dimensions, so they disturb each other. The delta rule gives up old pairs to keep the new ones.
 

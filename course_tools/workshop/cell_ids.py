@@ -22,10 +22,13 @@ def cells_in(path: Path) -> list[dict[str, Any]]:
         return []
 
 
+def is_as_built(cell: dict[str, Any]) -> bool:
+    return cell.get("id", "").startswith(name_of_cell(cell["source"]))
+
+
 def is_edited(path: Path) -> bool:
     cells = cells_in(path)
-    as_built = (cell.get("id", "").startswith(name_of_cell(cell["source"])) for cell in cells)
-    return path.exists() and not (cells and all(as_built))
+    return path.exists() and not (cells and all(map(is_as_built, cells)))
 
 
 def is_worked_in(path: Path) -> bool:
