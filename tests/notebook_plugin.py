@@ -16,6 +16,8 @@ from tests.shared_experiments import MISSED, SLOW_SECONDS
 SOURCE_OF = {
     notebook_path(lesson, worked): lesson for lesson in LESSONS for worked in (False, True)
 }
+RUNS_TWICE = "slow cells that both editions run"
+SPARED = "uncommitted work, which was run but not compared with its source"
 RECORDABLE = """
 from course_tools.workshop.book.recording import PREPARED, stops_of
 
@@ -55,17 +57,19 @@ def pytest_runtest_makereport(item, call):
             f"{item.path.stem}, {item.name}, {call.duration:.0f} s: {missed.read_text('utf-8')}"
         )
         if call.duration > 2 * SLOW_SECONDS:  # and so is more than a lesson's imports
-            item.user_properties.append(("runs twice", note))
+            item.user_properties.append((RUNS_TWICE, note))
         missed.unlink()
     return (yield)
 
 
 def pytest_terminal_summary(terminalreporter):
-    reports = terminalreporter.getreports("passed")
-    notes = [note for r in reports for name, note in r.user_properties if name == "runs twice"]
-    if notes:
-        terminalreporter.section("slow cells that both editions run")
-        terminalreporter.line("\n".join(sorted(notes)))
+    properties = [
+        pair for r in terminalreporter.getreports("passed") for pair in r.user_properties
+    ]
+    for title in (RUNS_TWICE, SPARED):
+        if notes := sorted(note for name, note in properties if name == title):
+            terminalreporter.section(title)
+            terminalreporter.line("\n".join(notes))
 
 
 def is_a_learners_own(notebook):
@@ -89,6 +93,8 @@ class AsBuilt(pytest.Item):
         if said := difference(notebook, lesson, worked):
             raise AssertionError(said)
         quotes.find_in_prose(notebook.cells)
+        if is_worked_in(self.path):  # so what passed is the last commit's version
+            self.user_properties.append((SPARED, self.parent.nodeid))
 
     def repr_failure(self, excinfo):
         if excinfo.errisinstance(AssertionError):

@@ -18,7 +18,7 @@ from IPython import get_ipython
 from course_utils import core, exercises
 from course_utils.models import Model
 
-SLOW_SECONDS = 2
+SLOW_SECONDS = 2  # of processor time, so that a busy machine shares the same cells
 MISSED = "missed"  # the file that says why the last slow cell could not be saved
 
 
@@ -28,13 +28,13 @@ def save_slow_cells(folder, notebook):
         for c in json.loads(Path(notebook).read_bytes())["cells"]
         if c["cell_type"] == "code"
     ]
-    shell, started = get_ipython(), [time.monotonic()]
+    shell, started = get_ipython(), [time.thread_time()]
     check, recall = exercises.check, exercises.recall
     exercises.check = lambda answer: with_argument_checks(check(answer))
     exercises.recall = lambda name: with_argument_checks(recall(name))
 
     def after_cell(result):
-        source, is_slow = result.info.raw_cell, time.monotonic() - started[0] > SLOW_SECONDS
+        source, is_slow = result.info.raw_cell, time.thread_time() - started[0] > SLOW_SECONDS
         if not (result.success and is_slow and source in cells):
             return
         used_later = set().union(*map(names_read_in, cells[cells.index(source) + 1 :]))
@@ -42,7 +42,7 @@ def save_slow_cells(folder, notebook):
             Path(folder).mkdir(exist_ok=True)
             (Path(folder) / MISSED).write_text(obstacle, encoding="utf-8")
 
-    shell.events.register("pre_run_cell", lambda _: started.insert(0, time.monotonic()))
+    shell.events.register("pre_run_cell", lambda _: started.insert(0, time.thread_time()))
     shell.events.register("post_run_cell", after_cell)
 
 

@@ -109,6 +109,7 @@ def verdict(fork):
 def test_a_bare_pytest_finds_a_false_quote_and_a_committed_edit_and_spares_the_rest(fork):
     edit(fork.notebook)
     commit(fork.root)
+    edit(fork.notebook, "leak = 0.12", "leak = 0.13")  # later work hides nothing
     scratch = new_notebook(cells=[new_code_cell("1 / 0")], metadata=KERNEL)
     nbformat.write(scratch, fork.root / "notebooks/20_x.ipynb")
     (fork.root / "tests").mkdir()
