@@ -7,6 +7,8 @@ import uuid
 from collections.abc import Iterator
 from pathlib import Path
 
+DRAFTS = ".draft-" + 8 * "[0-9a-f]"  # a glob for the names that `replacing` gives
+
 
 def sha256_of(path: Path) -> str | None:
     """Give the file's SHA-256, or None if it cannot be read."""

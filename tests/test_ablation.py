@@ -9,7 +9,7 @@ import pytest
 import torch
 
 from course_utils import core
-from course_utils.experiments import ROLES, ablation_sweep, hunt
+from course_utils.experiments import ROLES, _ablation, ablation_sweep, hunt
 from course_utils.models import Model, _texts, load_model, standard_passage
 
 pytestmark = pytest.mark.download
@@ -137,6 +137,17 @@ def test_a_sweep_under_autocast_saves_the_true_values(gpt2, tokens, cache):
     with torch.autocast("cpu"):
         assert ablation_sweep(gpt2, tokens, HEADS) == pytest.approx(wanted, 1e-4)
     assert ablation_sweep(gpt2, tokens, HEADS) == pytest.approx(wanted, 1e-4)
+
+
+def test_a_sweep_that_was_stored_under_autocast_is_not_served(gpt2, tokens, cache, monkeypatch):
+    with monkeypatch.context() as patch, torch.no_grad():
+        patch.setattr(_ablation, "_exactly", lambda: torch.autocast("cpu"))
+        inexact = ablation_sweep(gpt2, tokens, HEADS[2:])
+    (file,) = cache.glob("*.json")
+    file.write_text(file.read_text().replace('"exact": true, ', ""))
+    wanted = {head: gpt2.perplexity(tokens, [head]) for head in HEADS[2:]}
+    assert inexact != pytest.approx(wanted, 1e-4)
+    assert ablation_sweep(gpt2, tokens, HEADS[2:]) == pytest.approx(wanted, 1e-4)
 
 
 def test_a_sweep_at_lower_precision_is_not_saved(gpt2, tokens, cache):

@@ -102,11 +102,3 @@ def test_a_file_past_the_limit_is_refused_unread(tmp_path, monkeypatch):
     monkeypatch.setattr(type(path), "read_bytes", pytest.fail)
     with pytest.raises(ValueError, match="limit is 50 MB"):
         read_text(path)
-
-
-def test_colabs_old_chardet_is_not_trusted_to_guess(read, monkeypatch):
-    monkeypatch.setattr(_reading, "chardet", object())
-    assert read(codecs.BOM_UTF8 + TEXT.encode()) == TEXT
-    assert read(TEXT.encode("cp1252"), encoding="cp1252") == TEXT
-    with pytest.raises(ValueError, match="Pass the right one as encoding="):
-        read(TEXT.encode("cp1252"))

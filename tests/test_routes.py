@@ -9,6 +9,7 @@ from nbformat.v4 import new_code_cell, new_notebook
 from authoring import routes
 from authoring.editions import LESSONS, edition, notebook_path, solution, tagged
 from authoring.running import run
+from course_tools.exercises.catalogue import EXERCISES
 from course_tools.workshop.handouts import ROUTES, tags_of
 from course_utils import cli
 from course_utils.exercises import check, recall, report
@@ -115,16 +116,32 @@ def test_a_route_reports_on_its_own_exercises(tmp_path, monkeypatch, capsys):
     assert "your route leaves it out" in said
 
 
-@pytest.mark.parametrize("solutions", ["--solutions", "--no-solutions"])
-def test_a_given_function_can_be_read(tmp_path, solutions):
-    text = "\n".join(c.source for c in laid_out(tmp_path, "--route", "3h", solutions)["04"])
+def test_a_given_function_can_be_read(tmp_path):
+    text = "\n".join(c.source for c in laid_out(tmp_path, "--route", "3h")["04"])
     assert "here is our `induction_head(token, previous, guess)`" in text
     assert solution("induction_head") in text
-    text = "\n".join(
-        c.source for c in laid_out(tmp_path, solutions, "--lessons", "1", "3")["03"]
-    )
+    text = "\n".join(c.source for c in laid_out(tmp_path, "--lessons", "1", "3")["03"])
     assert solution("side_by_side") in text
     assert solution("attention") not in text  # which is theirs to write, in lesson 01
+
+
+@pytest.mark.parametrize("choice", ["--route all", "--route 3h", "--lessons 3 6 13 19"])
+def test_a_handout_prints_no_solution_of_any_lesson(choice, tmp_path, capsys):
+    books = laid_out(tmp_path, "--no-solutions", *choice.split())
+    text = "\n".join(cell.source for cells in books.values() for cell in cells)
+    assert [name for name in EXERCISES if solution(name) in text] == []
+    assert "still holds" not in capsys.readouterr().out
+
+
+def test_lessons_that_are_not_on_the_route_are_named_and_nothing_is_lost(tmp_path, capsys):
+    none_of_them = ["--no-launch", "--lessons", "4", "--route", "90m"]
+    assert cli.main(["start", str(tmp_path / "new"), *none_of_them]) == 1
+    assert "has only lessons 0, 1, 2, 3, 7." in capsys.readouterr().err
+    assert not (tmp_path / "new").exists()
+    assert list(laid_out(tmp_path, "--lessons", "3", "4", "--route", "90m")) == ["03"]
+    assert "Left out: 4." in capsys.readouterr().out
+    assert cli.main(["start", str(tmp_path), *none_of_them]) == 1
+    assert list(laid_out(tmp_path)) == ["03"]
 
 
 def links_in(path):

@@ -122,6 +122,41 @@ def test_a_write_that_fails_leaves_the_old_file_and_is_tried_again(release, monk
         assert release(version) == after
 
 
+def test_an_update_that_was_killed_is_finished_with_its_news_and_no_drafts(
+    release, monkeypatch
+):
+    def stopped(draft, target, replace=Path.replace):
+        if target.name == "updated_lessons.ipynb":
+            raise KeyboardInterrupt
+        return replace(draft, target)
+
+    release("v1")
+    (release.folder / LESSON).write_text("mine")
+    with monkeypatch.context() as patch, pytest.raises(AssertionError):
+        patch.setattr(Path, "replace", stopped)
+        release("v2")
+    for name in [".draft-0123abcd", "notebooks/.draft-0123abcd", "notebooks/.draft-my-essay"]:
+        (release.folder / name).write_text("half")
+    assert [starting.lay_out(release.folder) for _ in range(2)] == [True, False]
+    assert "01_one_head.new.ipynb" in (release.folder / "updated_lessons.ipynb").read_text()
+    assert [path.name for path in release.folder.rglob(".draft-*")] == [".draft-my-essay"]
+
+
+def test_the_latest_news_is_opened_if_the_last_was_saved(release, monkeypatch):
+    release("v1")
+    (release.folder / LESSON).write_text("mine")
+    release("v2")
+    for name in ["updated_lessons.ipynb", "notebooks/01_one_head.new.ipynb"]:
+        (release.folder / name).write_text("saved")
+    release("v3")
+    monkeypatch.setattr(starting.runpy, "run_module", lambda *_, **__: None)
+    monkeypatch.setattr(sys, "argv", [])
+    monkeypatch.setattr(os, "environ", dict(os.environ))
+    starting.launch(release.folder, [], with_news=True)
+    opened = release.folder / sys.argv[-1].partition("/lab/tree/")[2]
+    assert "01_one_head.new2.ipynb" in opened.read_text()
+
+
 def test_a_draft_is_made_in_the_folder_itself_so_as_to_take_its_permissions(tmp_path):
     (tmp_path / "plain").touch()
     with replacing(tmp_path / "ours") as draft:

@@ -17,7 +17,7 @@ from typing import Any
 from filelock import FileLock
 
 from course_tools.workshop.errors import UsageError
-from course_utils._disk import replacing, sha256_of, write
+from course_utils._disk import DRAFTS, replacing, sha256_of, write
 
 COURSE_RECORD = ".mha-course.json"  # which also marks a folder as a learner's course
 OTHER_RECORD = ".mha-course-files.json"
@@ -78,6 +78,13 @@ class Delivery:
         self.delivered.pop(name, None)
         return True
 
+    def clear_drafts(self) -> None:
+        """Remove the half-written files that a command leaves when it is killed."""
+        places = {self.folder, *((self.folder / name).parent for name in self.delivered)}
+        for place in places:
+            for draft in place.glob(DRAFTS):
+                draft.unlink(missing_ok=True)
+
     def require_free(self, name: str) -> None:
         if not self.is_free(name):
             raise UsageError(
@@ -111,6 +118,7 @@ def delivering(folder: Path, record_name: str = OTHER_RECORD) -> Iterator[Delive
         delivery = Delivery(folder, record)
         try:
             yield delivery
+            delivery.clear_drafts()
         finally:
             if delivery.delivered:
                 write(folder / record_name, json.dumps(record, indent=1))

@@ -75,9 +75,10 @@ def handout(
         if not re.search(rf"(def|class|import) {n}\b", here)
     }
     for path, book in books.items():
-        book.cells = [c for c in book.cells if solutions or "solution" not in tags_of(c)]
         if lessons:
             book.cells = list(_among_some_lessons(book.cells, lessons, given))
+        if not solutions:
+            book.cells = [c for c in book.cells if not tags_of(c) & {"solution", "given"}]
         if not folding:
             kept |= _move_results_out(book, path.parent)
         if not (is_whole and solutions):

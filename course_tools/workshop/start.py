@@ -29,12 +29,13 @@ from course_tools.workshop.delivery import (
     names_beside,
 )
 from course_tools.workshop.errors import UsageError
-from course_tools.workshop.handouts import handout
+from course_tools.workshop.handouts import handout, on_route
 from course_tools.workshop.material import FOR_LEARNERS, MATERIAL, material
 from course_utils._disk import sha256_of
 
 _OWN_COPY = "my-course"  # in a checkout, where git ignores it
 _NEWS = "updated_lessons.ipynb"
+_HOLDS_SOLUTIONS = rb"<summary>(Solution|Its code)|This is ours\.</summary>|\[Learner edition\]"
 # Defaults for JupyterLab, without which a question about its news covers part of the lesson.
 JUPYTER_SETTINGS = Path(__file__).with_name("jupyter")
 _KERNEL = {"kernelspec": {"display_name": "Python 3", "language": "python", "name": "python3"}}
@@ -49,14 +50,17 @@ def default_folder() -> Path:
     return Path.cwd() / "mha-course"
 
 
-def lay_out(folder: Path, **choices: Any) -> list[Path]:
-    """Write the lessons, and list the newer versions that arrive beside edited ones.
+def lay_out(folder: Path, **choices: Any) -> bool:
+    """Write the lessons, and say whether there is news of versions beside edited ones.
 
     The choices are those of `handout`. The folder remembers them for the next time.
     """
     if folder == MATERIAL:  # someone who names the checkout itself wants to work in it
-        return []
+        return False
+    _check_selection(choices)  # before the folder is made, or anything in it is taken away
     with delivering(folder, COURSE_RECORD) as delivery:
+        if "route" not in choices:
+            _check_selection(delivery.record.get("choices", {}))
         choices = delivery.record["choices"] = delivery.record.get("choices", {}) | choices
         theirs = list(work_in_the_checkout())
         if folder == MATERIAL / _OWN_COPY:
@@ -73,7 +77,8 @@ def lay_out(folder: Path, **choices: Any) -> list[Path]:
         wanted = handout(files, leave_out=theirs, **choices)
         places = {name: _place_for(name, content, delivery) for name, content in wanted.items()}
         _withdraw(files.keys() - set(theirs), places, delivery)
-        arrivals = {n: p for n, p in places.items() if p != n and not (folder / p).exists()}
+        besides = {name: place for name, place in places.items() if place != name}
+        arrivals = {name for name, place in besides.items() if not (folder / place).exists()}
         for name, content in wanted.items():
             for place in filter(delivery.is_free, {name, places[name]}):
                 delivery.offer(place, _relinked(name, content, places, folder))
@@ -81,12 +86,31 @@ def lay_out(folder: Path, **choices: Any) -> list[Path]:
             if name in arrivals:
                 beside = Path(places[name]).name
                 print(f"Kept your {name}. The version to go on in is beside it, as {beside}.")
-        if arrivals:
-            delivery.offer(_NEWS, _news(arrivals))
+        news = _news(besides)  # which a run that was stopped may not have got to
+        is_untold = bool(besides) and delivery.delivered.get(_NEWS) != digest(news.encode())
+        if has_news := bool(arrivals) or is_untold:
+            delivery.offer(_NEWS, news)
     if not choices.get("solutions", True):
         _warn_of_solutions(folder)
     print(f"The lessons are in {folder / 'notebooks'}")
-    return [folder / place for place in arrivals.values()]
+    return has_news
+
+
+def _check_selection(choices: dict[str, Any]) -> None:
+    """Name the chosen lessons that the route does not have, and stop if it has none of them."""
+    route, lessons = choices.get("route", "all"), set(choices.get("lessons") or [])
+    if route == "all" or not lessons:
+        return
+    on_it = {
+        int(Path(name).name[:2])
+        for name in material("notebooks/[0-9][0-9]_*.ipynb")
+        if on_route(nbformat.read(MATERIAL / name, as_version=4).cells, route)
+    }
+    has = f"The route {route} has only lessons {', '.join(map(str, sorted(on_it)))}."
+    if not lessons & on_it:
+        raise UsageError(f"{has} Pass some of those to --lessons, or pass --route all.")
+    if missing := sorted(lessons - on_it):
+        print(f"Left out: {', '.join(map(str, missing))}. {has}")
 
 
 def _place_for(name: str, content: bytes, delivery: Delivery) -> str:
@@ -149,7 +173,7 @@ def _withdraw(names: set[str], places: dict[str, str], delivery: Delivery) -> No
 
 def _warn_of_solutions(folder: Path) -> None:
     for path in sorted(folder.glob("notebooks/**/*.ipynb")):
-        if re.search(rb"<summary>Solution|\[Learner edition\]", path.read_bytes()):
+        if re.search(_HOLDS_SOLUTIONS, path.read_bytes()):
             print(f"{path} still holds solutions. Delete it before you hand this folder out.")
 
 
@@ -173,11 +197,11 @@ def _carry_over(names: list[str], delivery: Delivery) -> None:
         )
 
 
-def _news(arrivals: dict[str, str]) -> str:
+def _news(besides: dict[str, str]) -> str:
     lines = [
         f"- Go on in [{Path(newer).name}]({newer}). "
         f"Your own is still [{Path(name).name}]({name})."
-        for name, newer in arrivals.items()
+        for name, newer in besides.items()
     ]
     text = (
         "# Where to go on\n\nYou had worked in other versions of these lessons, so each has "
@@ -195,9 +219,10 @@ def launch(folder: Path, options: list[str], with_news: bool = False) -> int:
             "that you have, or run `pip install jupyterlab` and then this command again."
         )
     lesson = min((path.name for path in folder.glob("notebooks/[0-9]*.ipynb")), default="")
-    first = (
-        _NEWS if with_news else f"notebooks/{newest_version_of(lesson, folder / 'notebooks')}"
-    )
+    if with_news:  # which has a version beside it too, once someone has saved it
+        first = newest_version_of(_NEWS, folder)
+    else:
+        first = f"notebooks/{newest_version_of(lesson, folder / 'notebooks')}"
     # The root is above notebooks/, so that the lessons' links to the glossary work.
     ours = [f"--ServerApp.root_dir={folder}", f"--LabApp.default_url=/lab/tree/{first}"]
     sys.argv = ["jupyter-lab", *ours, *options]

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import time
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Iterator
 
 import torch
 from torch import Tensor
@@ -45,8 +45,13 @@ def ablation_sweep(
         heads = [(block, head) for block in range(n_blocks) for head in range(model.n_heads)]
     wanted = heads_of(model, heads)
 
+    def compute(names: list[str]) -> dict[str, float]:
+        with _exactly():
+            found = _sweep(model.fused(), tokens, list(map(_head, names)), ablate)
+            return {_name(head): perplexity for head, perplexity in found}
+
     saved = _saved_results(model, tokens, method)
-    known = saved.load() if saved else {}
+    known = saved.load(compute) if saved else {}
     results = {head: known[_name(head)] for head in wanted if _name(head) in known}
 
     missing = [head for head in wanted if head not in results]
@@ -54,7 +59,7 @@ def ablation_sweep(
     done, total, started = 0, sum(work.values()), time.monotonic()
     bar = contextlib.nullcontext(lambda _: None) if watch else progress("Ablating")
     sweep = contextlib.closing(_sweep(model.fused(), tokens, missing, ablate))
-    with bar as report, torch.no_grad(), torch.autocast("cpu", enabled=False), sweep as found:
+    with bar as report, _exactly(), sweep as found:
         for head, perplexity in found:
             results[head] = perplexity
             if saved:
@@ -68,6 +73,17 @@ def ablation_sweep(
 
 def _name(head: Head) -> str:
     return f"{head[0]}.{head[1]}"
+
+
+def _head(name: str) -> Head:
+    block, head = name.split(".")
+    return int(block), int(head)
+
+
+@contextlib.contextmanager
+def _exactly() -> Iterator[None]:
+    with torch.no_grad(), torch.autocast("cpu", enabled=False):
+        yield
 
 
 def _saved_results(model: Model, tokens: Tensor, method: str) -> SavedResults | None:

@@ -1,13 +1,16 @@
 """Results of slow experiments, kept on disk so that a rerun or an interruption costs little.
 
 Format 1: one JSON file for each experiment, named by a digest of all that decides its results.
-It holds {"format": 1, "key": digest, "results": {name: number}, "check": digest of results}.
+It holds {"format": 1, "key": digest, "results": {name: number}, "check": digest of results},
+and "exact": true. A file without that mark may have been computed under `torch.autocast`.
 """
 
 import contextlib
 import hashlib
 import json
-from collections.abc import Iterable
+import math
+from collections.abc import Callable, Iterable
+from typing import Any
 
 from filelock import FileLock
 from torch import Tensor
@@ -16,6 +19,7 @@ from course_utils._cards import note
 from course_utils._disk import cache_folder, write
 
 _FORMAT = 1
+_TOLERANCE = 1e-4  # float32 differs by about 1e-6 between machines, and bfloat16 by about 1e-2
 
 
 def _checksum(results: object) -> str:
@@ -37,23 +41,34 @@ class SavedResults:
         self._path = cache_folder() / f"{experiment}-{self._key[:32]}.json"
         self._can_write = True
 
-    def load(self) -> dict[str, float]:
-        """Read what has been saved. A missing or damaged file holds nothing."""
-        with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
-            saved = json.loads(self._path.read_text(encoding="utf-8"))
-            wanted = (_FORMAT, self._key, _checksum(saved["results"]))
-            if (saved["format"], saved["key"], saved["check"]) == wanted:
-                return saved["results"]
-        return {}
+    def load(self, compute: Callable[[list[str]], dict[str, float]]) -> dict[str, float]:
+        """Read what has been saved. A missing or damaged file holds nothing.
+
+        If a file is not marked as exact, `compute` gives its first, middle and last results
+        again. If they agree it gets the mark, and if not it is renamed, and holds nothing.
+        """
+        saved = self._read()
+        results = saved.get("results", {})
+        if saved.get("exact") or not results:
+            return results
+        names = list(results)
+        again = compute(list({names[0], names[len(names) // 2], names[-1]}))
+        agrees = all(math.isclose(results[n], again[n], rel_tol=_TOLERANCE) for n in again)
+        with contextlib.suppress(OSError), self._lock():  # or else it is tested next time too
+            if agrees:
+                self._write(results, is_exact=True)
+            else:
+                self._path.replace(self._path.with_suffix(".inexact"))
+        return results if agrees else {}
 
     def add(self, name: str, value: float) -> None:
         if not self._can_write:
             return
         try:
-            with FileLock(self._path.with_name(".lock")):  # another sweep may be adding too
-                results = self.load() | {name: value}
-                saved = {"format": _FORMAT, "key": self._key, "results": results}
-                write(self._path, json.dumps(saved | {"check": _checksum(results)}))
+            with self._lock():
+                saved = self._read()
+                is_exact = not saved or saved.get("exact", False)
+                self._write(saved.get("results", {}) | {name: value}, is_exact)
         except OSError as error:
             self._can_write = False
             note(
@@ -62,3 +77,18 @@ class SavedResults:
                 f"{self._path.parent} cannot be written to ({error.strerror}). To keep them, "
                 "set MHA_COURSE_CACHE to a folder that can.",
             )
+
+    def _lock(self) -> FileLock:
+        return FileLock(self._path.with_name(".lock"))  # another sweep may be writing too
+
+    def _read(self) -> dict[str, Any]:
+        with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
+            saved = json.loads(self._path.read_text(encoding="utf-8"))
+            wanted = (_FORMAT, self._key, _checksum(saved["results"]))
+            if (saved["format"], saved["key"], saved["check"]) == wanted:
+                return saved
+        return {}
+
+    def _write(self, results: dict[str, float], is_exact: bool) -> None:
+        saved = {"format": _FORMAT, "key": self._key, "results": results, "exact": is_exact}
+        write(self._path, json.dumps(saved | {"check": _checksum(results)}))

@@ -28,19 +28,7 @@ def read_text(path: str | os.PathLike, encoding: str | None = None) -> str:
     raw = _bytes_of(file)
     _refuse_documents(file, raw)
 
-    if not hasattr(chardet, "EncodingEra"):  # Colab's chardet 5, which misreads even UTF-8
-        encoding = encoding or "utf-8"
-    # By default chardet reads only the start, and also weighs DOS and Mac code pages, which
-    # short texts in Windows-1252 are taken for.
-    encoding = (
-        encoding
-        or chardet.detect(
-            raw,
-            max_bytes=_MOST_BYTES,
-            encoding_era=chardet.EncodingEra.MODERN_WEB,
-            prefer_superset=True,
-        )["encoding"]
-    )
+    encoding = encoding or _encoding_of(raw)
     if encoding is None:
         raise ValueError(
             f"{file.name} is not text, or its encoding cannot be told. If you know it, say so, "
@@ -56,6 +44,14 @@ def read_text(path: str | os.PathLike, encoding: str | None = None) -> str:
             f"Pass the right one as encoding=. Or: {_SAVE_AS_TEXT}"
         ) from None
     return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _encoding_of(raw: bytes) -> str | None:
+    # By default chardet reads only the start, and also weighs DOS and Mac code pages, which
+    # short texts in Windows-1252 are taken for.
+    era = chardet.EncodingEra.MODERN_WEB
+    found = chardet.detect(raw, max_bytes=_MOST_BYTES, encoding_era=era, prefer_superset=True)
+    return found["encoding"]
 
 
 def _refuse_documents(file: Path, raw: bytes) -> None:

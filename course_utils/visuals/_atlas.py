@@ -15,7 +15,7 @@ from course_utils._disk import write
 from course_utils.core.checks import heads_of
 from course_utils.models import require_model
 from course_utils.visuals._atlas_data import AtlasData, checked_data
-from course_utils.visuals._colours import NEUTRAL
+from course_utils.visuals._colours import MUTED, NEUTRAL
 from course_utils.visuals._grids import shades
 from course_utils.visuals._picture import Picture, canvas, label, styled, to_picture
 from course_utils.visuals._widgets import Waking, source_of
@@ -104,11 +104,14 @@ def _snapshot(data: AtlasData, block: int, head: int) -> Picture:
     every = framed.transpose(0, 2, 1, 3).reshape(n_blocks * (n_query + 1), -1)
     figure = canvas(9.6, 5.4 if n_blocks > 3 else 4.2)
     left, right = figure.subplots(1, 2, width_ratios=[1.3, 1])
-    look: dict[str, Any] = {"cmap": shades("white", NEUTRAL), "vmin": 0, "vmax": 1}
-    left.imshow(every, extent=(-0.5, n_heads - 0.5, n_blocks - 0.5, -0.5), **look)
+    greys = shades("white", NEUTRAL)
+    ruled = greys.with_extremes(bad=MUTED)  # the frames, which part one head from the next
+    left.imshow(
+        every, ruled, vmin=0, vmax=1, extent=(-0.5, n_heads - 0.5, n_blocks - 0.5, -0.5)
+    )
     left.set(xticks=range(n_heads), yticks=range(n_blocks), xlabel="head", ylabel="block")
     visible = np.tri(n_query) if data.is_causal else True
-    right.imshow(np.where(visible, patterns[block, head], np.nan), **look)
+    right.imshow(np.where(visible, patterns[block, head], np.nan), greys, vmin=0, vmax=1)
     for axis, names, turn in [(right.xaxis, data.keys, 90), (right.yaxis, data.queries, 0)]:
         if len(names) <= _MOST_NAMES:
             size = min(10, 190 / max(n_query, n_key))
