@@ -3,7 +3,7 @@
 import html
 import json
 import re
-from typing import Any
+from typing import Any, NamedTuple
 
 import latex2mathml.converter
 import mistune
@@ -14,6 +14,13 @@ from pygments.lexers import PythonLexer
 from course_utils._atlas_page import fragment_with
 
 _ONLY_IN_JUPYTER = r'(?s)<span class="in-jupyter">.*?</span>'
+_EXPLORER = r"^Explorer \((.+?)\)\. "  # how its description starts, with the controls' names
+
+
+class Section(NamedTuple):
+    level: int
+    heading: str  # as plain text
+    body: str
 
 
 class _Renderer(mistune.HTMLRenderer):
@@ -50,6 +57,14 @@ def text_of(markup: str) -> str:
     return html.unescape(re.sub(r"<[^>]*>", "", markup))
 
 
+def sections_of(page: str) -> list[Section]:
+    parts = re.split(r"<h([123])>(.*?)</h\1>", page)[1:]
+    return [
+        Section(int(level), text_of(heading), body)
+        for level, heading, body in zip(parts[::3], parts[1::3], parts[2::3])
+    ]
+
+
 def output(saved: Any, recording: dict[str, Any] | None = None) -> str:
     """Show one output. `recording` is for the explorer among its cell's outputs."""
     data, metadata = saved.get("data", {}), saved.get("metadata", {})
@@ -58,15 +73,18 @@ def output(saved: Any, recording: dict[str, Any] | None = None) -> str:
         return fragment_with(metadata["atlas"])
     if "image/png" not in data:
         return data.get("text/html") or f"<pre>{text}</pre>"
-    width = metadata.get("image/png", {}).get("width", "")  # a plain plot has none
-    image = (
-        f'<img src="data:image/png;base64,{data["image/png"]}" alt="{text}" width="{width}">'
-    )
-    if not (controls := re.match(r"Explorer \((.+?)\)", text)):
-        return image
+    if not (controls := re.match(_EXPLORER, text)):
+        return image(saved)
     frames = json.dumps(recording).replace("<", "\\u003c")
     return (  # explorers.js puts the controls in place of the caption
         '<figure class="explorer"><figcaption>This is a still picture. In the notebook it '
-        f"moves, with controls for: {controls[1].replace('_', ' ')}.</figcaption>{image}"
+        f"moves, with controls for: {controls[1].replace('_', ' ')}.</figcaption>{image(saved)}"
         f'<script type="application/json">{frames}</script></figure>'
     )
+
+
+def image(saved: Any) -> str:
+    words = html.escape(re.sub(_EXPLORER, "", saved.data.get("text/plain", "")))
+    width = saved.metadata.get("image/png", {}).get("width", "")  # a plain plot has none
+    source = f"data:image/png;base64,{saved.data['image/png']}"
+    return f'<img src="{source}" alt="{words}" width="{width}">'

@@ -1,4 +1,4 @@
-"""A worked lesson as a page to read, with whatever would be in the way folded."""
+"""A worked lesson as a page that reads with nothing clicked. Only asides are folded."""
 
 import ast
 import re
@@ -10,6 +10,7 @@ from course_tools.workshop.handouts import tags_of
 
 _NOT_FOR_A_READER = {"banner", "installed", "links", "progress"}
 _ALL_FOLDED = {"picture", "result", "explorer", "unsaved"}
+_PAUSE = '<p class="pause">Make your guess, and then read on.</p>'
 _SETS_UP = r"from |import |.* = \(?recall\("
 _DRAWS = r"show[._]|display\(|(title|columns|by_head) = |def .*-> show\.Picture"
 
@@ -23,25 +24,30 @@ def _fold(kind: str, summary: str, body: str) -> str:
 
 
 def _blocks(cells: list[Any]) -> Iterator[str]:
-    hidden: list[str] | None = None  # the results since a prediction, until its answer
+    is_guessing = False  # from a prediction until its first result
     for cell in cells:
-        tags = tags_of(cell)
-        if "explanation" in tags:
-            answer = f'<div class="answer">{markdown(cell.source)}</div>'
-            yield _fold(
-                "result", "I have made my guess. Show me.", "".join(hidden or []) + answer
-            )
-            hidden = None
-        elif cell.cell_type != "code":
-            kind = " ".join(sorted(tags & {"predict", "quiz", "takeaways", "diagram"}))
-            yield _prose(markdown(cell.source), kind)
-            hidden = [] if "predict" in tags else hidden
-        elif "task" in cell.metadata:
-            yield _exercise(cell)
-        elif not re.fullmatch(r"(\w+) = check\(\1\)", cell.source):
-            code, results = _code_and_results(cell)
-            yield code + results * (hidden is None)
-            hidden = None if hidden is None else [*hidden, results]
+        words, results = _words_and_results(cell)
+        yield words
+        if is_guessing and results:
+            yield _PAUSE
+            is_guessing = False
+        yield results
+        is_guessing = is_guessing or "predict" in tags_of(cell)
+
+
+def _words_and_results(cell: Any) -> tuple[str, str]:
+    """Part what a cell says from what would give a prediction away."""
+    tags = tags_of(cell)
+    if "explanation" in tags:
+        return "", f'<div class="answer">{markdown(cell.source)}</div>'
+    if cell.cell_type != "code":
+        kind = " ".join(sorted(tags & {"predict", "quiz", "takeaways", "diagram"}))
+        return _prose(markdown(cell.source), kind), ""
+    if "task" in cell.metadata:
+        return _exercise(cell), _outputs(cell)
+    if re.fullmatch(r"(\w+) = check\(\1\)", cell.source):
+        return "", ""
+    return _code_and_results(cell)
 
 
 def _prose(text: str, kind: str) -> str:
@@ -51,10 +57,13 @@ def _prose(text: str, kind: str) -> str:
 
 
 def _exercise(cell: Any) -> str:
+    """Show the solution, which the text goes on from, under a fold for those who try first."""
     hints = enumerate(map(markdown, cell.metadata.hints), 1)
-    folds = [_fold("hint", f"Hint {number}", hint) for number, hint in hints]
-    folds.append(_fold("solution", "Solution", python(cell.source) + _outputs(cell)))
-    return f'<div class="exercise">{python(cell.metadata.task)}{"".join(folds)}</div>'
+    folds = "".join(_fold("hint", f"Hint {number}", hint) for number, hint in hints)
+    trying = _fold(
+        "task", "To try it first: the task, and hints", python(cell.metadata.task) + folds
+    )
+    return f'<div class="exercise">{trying}<p>A solution:</p>{python(cell.source)}</div>'
 
 
 def _code_and_results(cell: Any) -> tuple[str, str]:
@@ -62,15 +71,22 @@ def _code_and_results(cell: Any) -> tuple[str, str]:
     statements = {each: ast.unparse(each) for each in ast.parse(cell.source).body}
     if "SEED = " in cell.source or all(re.match(_SETS_UP, s) for s in statements.values()):
         return _fold("code", "Set-up", python(cell.source)), ""
-    draws = any(re.match(_DRAWS, text) for text in statements.values())
-    lines = dict(enumerate(cell.source.splitlines(), 1))
+    code = "" if tags_of(cell) & _ALL_FOLDED else _without_drawing(cell.source, statements)
+    results = _outputs(cell)
+    if code != cell.source:
+        results += _fold("code", "All the code for this", python(cell.source))
+    return python(code) if code else "", results
+
+
+def _without_drawing(source: str, statements: dict[ast.stmt, str]) -> str:
+    if not any(re.match(_DRAWS, text) for text in statements.values()):
+        return source
+    lines = dict(enumerate(source.splitlines(), 1))
     for each, text in statements.items():
-        if draws and re.match(rf"{_DRAWS}|claim\(|statement = ", text):
+        if re.match(rf"{_DRAWS}|claim\(|statement = ", text):
             for number in range(each.lineno, (each.end_lineno or 0) + 1):
                 del lines[number]
-    code = "\n".join(lines.values()).strip() * (not tags_of(cell) & _ALL_FOLDED)
-    whole = _fold("code", "All the code for this", python(cell.source)) * (code != cell.source)
-    return code and python(code), _outputs(cell) + whole
+    return "\n".join(lines.values()).strip()
 
 
 def _outputs(cell: Any) -> str:

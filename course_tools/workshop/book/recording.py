@@ -17,6 +17,7 @@ from typing import Any
 
 from PIL import Image
 
+from course_tools.workshop.book.saved_recordings import FOLDER
 from course_utils._disk import write
 
 MOST_FRAMES = 300  # for one explorer
@@ -55,7 +56,7 @@ def _run(stem: str, cells: list[Any], site: Path) -> dict[int, dict[str, Any]]:
 
     visuals.explore = explore  # type: ignore[assignment]
     variables = {"__name__": "__main__", "display": lambda *_: None}
-    with tempfile.TemporaryDirectory() as desk, contextlib.chdir(desk):
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         for index, cell in enumerate(cells[: explorers[-1] + 1]):  # noqa: B007
             with contextlib.redirect_stdout(io.StringIO()):
                 exec(cell.source if cell.cell_type == "code" else "", variables)
@@ -112,7 +113,7 @@ def _stops(spec: Any, prepared: Any) -> dict[str, Any]:
 
 
 def _saved(png: bytes, site: Path) -> str:
-    name, webp = f"_frames/{hashlib.sha256(png).hexdigest()[:16]}.webp", io.BytesIO()
+    name, webp = f"{FOLDER}/{hashlib.sha256(png).hexdigest()[:16]}.webp", io.BytesIO()
     Image.open(io.BytesIO(png)).save(webp, "webp", quality=85, method=2)
     write(site / name, webp.getvalue())
     return name

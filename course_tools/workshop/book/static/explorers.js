@@ -7,13 +7,14 @@ function element(tag, properties, ...children) {
 }
 
 // A slider steps through its recorded stops. Any other control is a menu of them.
+// With autocomplete on, Back would restore the controls and not the picture.
 function controlFor({ name, stops, start }) {
   const title = element("span", {}, name.replaceAll("_", " "));
   if (start === null) {
-    const menu = element("select", {}, ...stops.map((stop, index) => new Option(stop, index)));
+    const menu = element("select", { autocomplete: "off" }, ...stops.map((stop, index) => new Option(stop, index)));
     return element("label", {}, title, menu);
   }
-  const slider = element("input", { type: "range", min: 0, max: stops.length - 1 });
+  const slider = element("input", { type: "range", autocomplete: "off", min: 0, max: stops.length - 1 });
   slider.value = stops.map(Number).indexOf(start);
   const readout = element("span", { className: "readout", ariaHidden: "true" });
   const read = () => (readout.textContent = slider.ariaValueText = stops[slider.value]);
@@ -33,14 +34,16 @@ function start(figure, { controls, frames }) {
   const chosen = () =>
     frames[inputs.reduce((index, input, n) => index * controls[n].stops.length + Number(input.value), 0)];
 
-  // The old picture stays until the new one has come, and a late arrival is ignored.
+  // The old picture stays, faded, until the new one has come. A late arrival is ignored.
   caption.addEventListener("input", () => {
     const frame = chosen();
     const [src, alt, width] = frame;
     const coming = element("img", { src });
+    picture.ariaBusy = "true";
+    status.textContent = "Loading the picture…";
     coming.onload = () => {
       if (chosen() !== frame) return;
-      Object.assign(picture, { src, alt, width });
+      Object.assign(picture, { src, alt, width, ariaBusy: null });
       status.textContent = usual;
     };
     coming.onerror = () => {

@@ -1,23 +1,49 @@
-// Arrow keys move through a deck, and each slide shrinks until it fits.
+// Keys move through a deck, and each slide shrinks until it fits.
 // This runs before the slides have arrived, so that the keys work as soon as the first is in sight.
 
 const slides = document.getElementsByTagName("section"); // a live list, which grows as they come
 const inView = () => Math.round(scrollY / innerHeight);
+const STEPS = {
+  ArrowRight: 1, ArrowDown: 1, PageDown: 1, " ": 1, End: Infinity,
+  ArrowLeft: -1, ArrowUp: -1, PageUp: -1, Home: -Infinity,
+};
 
-// The slide in view takes the focus, so that Tab goes on from there.
-function focusOn(slide) {
-  if (slide && !slide.contains(document.activeElement)) slide.focus({ preventScroll: true });
+// A control that was worked by the pointer does not keep the keys.
+let wasPointedAt = false;
+addEventListener("pointerdown", () => (wasPointedAt = true));
+
+function isForAControl({ key, target }) {
+  if (wasPointedAt || key.startsWith("Page")) return false;
+  return target.matches(key === " " ? "summary, button, select" : "input, select");
+}
+
+function move(step) {
+  const next = slides[Math.max(0, Math.min(inView() + step, slides.length - 1))];
+  next.scrollIntoView();
+  next.focus({ preventScroll: true });
+}
+
+// Tab goes round the slide in view, and so never scrolls to another.
+function tabRound(slide, step) {
+  const controls = [...slide.querySelectorAll("a, button, input, select, summary, [tabindex='0']")];
+  const stops = [slide, ...controls.filter((control) => control.checkVisibility())];
+  const now = Math.max(0, stops.indexOf(document.activeElement));
+  stops.at((now + step) % stops.length).focus({ preventScroll: true });
+  wasPointedAt = false;
 }
 
 addEventListener("keydown", (event) => {
-  if (event.key === "Tab") focusOn(slides[inView()]);
-  const isForAControl = event.target.matches("input, select") && event.key.startsWith("Arrow");
-  const step = { ArrowRight: 1, ArrowDown: 1, PageDown: 1, ArrowLeft: -1, ArrowUp: -1, PageUp: -1 }[event.key];
-  if (!step || isForAControl || event.altKey) return;
-  event.preventDefault();
-  const next = slides[inView() + step];
-  next?.scrollIntoView();
-  focusOn(next);
+  const isElsewhere = event.altKey || event.ctrlKey || event.metaKey || document.querySelector("dialog[open]");
+  if (isElsewhere || event.defaultPrevented) return;
+  if (event.key === "Escape") {
+    slides[inView()].focus({ preventScroll: true });
+  } else if (event.key === "Tab") {
+    event.preventDefault();
+    tabRound(slides[inView()], event.shiftKey ? -1 : 1);
+  } else if (event.key in STEPS && !isForAControl(event)) {
+    event.preventDefault();
+    move(event.key === " " && event.shiftKey ? -1 : STEPS[event.key]);
+  }
 });
 
 function fit(slide) {
@@ -29,4 +55,4 @@ function fit(slide) {
 }
 
 for (const kind of ["load", "resize"]) addEventListener(kind, () => [...slides].forEach(fit));
-addEventListener("toggle", (event) => fit(event.target.closest("section")), true);
+addEventListener("toggle", ({ target }) => target.matches("details") && fit(target.closest("section")), true);
