@@ -52,6 +52,7 @@ def book(page: Page) -> None:
     with tempfile.TemporaryDirectory() as folder:
         export(Path(folder))
         page.set_viewport_size({"width": 1280, "height": 800})
+        page.emulate_media(reduced_motion="reduce")  # so that the layer stays cut
         page.goto((Path(folder) / "index.html").as_uri())
         page.locator(".mha-thumb").first.wait_for()
         page.screenshot(path=ROOT / "images/book.png")

@@ -3,14 +3,16 @@
 import io
 import math
 
+import nbformat
 import pytest
-from nbformat.v4 import new_code_cell
+from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
 from PIL import Image
 
-from course_tools.workshop import export
+from course_tools.workshop import export, material
 from course_tools.workshop.book import recording
 from course_utils import cli
 from course_utils import visuals as show
+from course_utils._disk import write
 
 
 def recorded(tmp_path, name="draw", **controls):
@@ -57,20 +59,62 @@ show.explore(lambda n: show.bars({"a": n}, "Title", x="x"), n=[1, 2])"""
     assert len(lessons["fine"][0].metadata["recording"]["frames"]) == 2
 
 
-@pytest.mark.parametrize("live", [[], ["--live"]])
-def test_export_keeps_an_edited_page_and_clears_old_frames(tmp_path, monkeypatch, live):
-    def export_as(version):
-        def build(lessons, site):
-            (site / "_frames").mkdir()
-            for name in ["a.html", "b.html", f"_frames/{version}.webp"]:
-                (site / name).write_text(version)
+@pytest.fixture
+def export_as(tmp_path, monkeypatch):
+    """export_as(code, ...) exports one lesson with that code. Its page is its recording."""
+    source, book = tmp_path / "installed", tmp_path / "book"
+    (source / "notebooks/solutions").mkdir(parents=True)
+    for module in (material, export):
+        monkeypatch.setattr(module, "MATERIAL", source)
 
-        monkeypatch.setattr(export, "build_site", build)
-        assert cli.main(["export", str(tmp_path), *live]) == bool(live)
+    def record(lessons, site):
+        cell = lessons["00_a"][-1]
+        write(site / f"_frames/{cell.source}.webp", cell.source)
+        cell.metadata.recording = {"frames": [[f"_frames/{cell.source}.webp", "Words", 1]]}
+        return []
 
-    monkeypatch.setattr(export, "record_explorers", lambda *_: ["07: No model."])
+    def build(lessons, site):
+        write(site / "a.html", str(lessons["00_a"][-1].metadata.get("recording", "a still")))
+
+    def run(code, *options, prose=(), can_run=True):
+        cells = [*map(new_markdown_cell, prose), new_code_cell(code)]
+        nbformat.write(new_notebook(cells=cells), source / "notebooks/solutions/00_a.ipynb")
+        failing = lambda *_: ["00_a: No model."]  # noqa: E731
+        monkeypatch.setattr(export, "record_explorers", record if can_run else failing)
+        assert cli.main(["export", str(book), *options]) == (0 if can_run else 1)
+        return (book / "a.html").read_text(), sorted(p.stem for p in book.rglob("*.webp"))
+
+    monkeypatch.setattr(export, "build_site", build)
+    return run
+
+
+def test_recordings_go_on_working_after_a_plain_export_or_one_that_fails(export_as):
+    live = export_as("v1", "--live")
+    assert "v1.webp" in live[0]
+    assert export_as("v1") == live
+    assert export_as("v1", prose=["A new paragraph"]) == live
+    assert export_as("v1", "--live", can_run=False) == live
+
+
+def test_another_versions_recordings_are_not_shown_and_only_live_replaces_them(
+    export_as, capsys
+):
+    export_as("v1", "--live")
+    assert export_as("v2") == ("a still", ["v1"])
+    assert "from another version" in capsys.readouterr().out
+    assert export_as("v2", "--live", can_run=False) == ("a still", ["v1"])
+    assert export_as("v2", "--live")[1] == ["v2"]
+
+
+@pytest.mark.parametrize("damaged", ["00_a.json", "v1.webp"])
+def test_a_recording_with_a_part_missing_is_a_still(export_as, tmp_path, damaged):
+    export_as("v1", "--live")
+    (tmp_path / "book/_frames" / damaged).unlink()
+    assert export_as("v1")[0] == "a still"
+
+
+def test_export_keeps_an_edited_page(export_as, tmp_path):
     export_as("v1")
-    (tmp_path / "a.html").write_text("mine")
-    export_as("v2")
-    found = {path.name: path.read_text() for path in tmp_path.rglob("[!.]*.*")}
-    assert found == {"a.html": "mine", "a.new.html": "v2", "b.html": "v2", "v2.webp": "v2"}
+    (tmp_path / "book/a.html").write_text("mine")
+    assert export_as("v2", "--live")[0] == "mine"
+    assert "v2.webp" in (tmp_path / "book/a.new.html").read_text()

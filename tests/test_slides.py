@@ -1,4 +1,4 @@
-"""A deck stands alone, and its shortened code says what the lesson's does."""
+"""A deck's shortened code says what the lesson's does, and a route's deck is a talk."""
 
 import ast
 import html
@@ -6,11 +6,13 @@ import re
 
 import nbformat
 import pytest
+from nbformat.v4 import new_markdown_cell
 
 from authoring.editions import LESSONS, edition, notebook_path, tagged
+from authoring.talks import with_talk_attached
 from course_tools.workshop.book.slides import deck
-from course_tools.workshop.handouts import ROUTES, on_route
-from course_utils import core
+from course_tools.workshop.book.talks import talk
+from course_tools.workshop.handouts import ROUTES
 
 
 def parameters_in(code):
@@ -33,79 +35,78 @@ def test_a_solution_on_a_slide_has_the_parameters_of_the_real_one(lesson):
     assert parameters_in("\n".join(shown)) == parameters_in("\n".join(real))
 
 
-def slides_of(name):
-    lessons = LESSONS if name in ROUTES else [name]
-    cells = [c for n in lessons for c in nbformat.read(notebook_path(n, True), 4).cells]
-    return [body for _, body in deck(on_route(cells, name) if name in ROUTES else cells)]
-
-
 def text_of(body):
-    return html.unescape(re.sub("<[^>]*>", "", body))
+    return html.unescape(re.sub("<[^>]*>", " ", body))
 
 
-@pytest.mark.parametrize("name", [*LESSONS, *ROUTES], ids=lambda n: getattr(n, "stem", n))
-def test_a_deck_gives_each_function_by_the_slide_that_first_calls_it(name):
-    lessons = LESSONS if name in ROUTES else [name]
-    theirs = (re.findall(r"(?m)^def (\w+)", lesson.read_text("utf-8")) for lesson in lessons)
-    so_far, functions = "", set(core.__all__).union(*theirs)
-    for body in slides_of(name):
-        so_far += text_of(body)
-        for code in map(text_of, re.findall(r"(?s)<pre>.*?</pre>", body)):
-            for called in set(re.findall(r"(?<![\w.])(\w+)\(", code)) & functions:
-                if re.search(rf"def \w+\([^)]*\b{called}\b", code):
-                    continue  # a parameter
-                assert re.search(rf"(def|class) {called}\b|{called}(\([\w, ]*\))?: ", so_far)
+@pytest.fixture(scope="module")
+def worked():
+    return [nbformat.read(notebook_path(lesson, True), 4).cells for lesson in LESSONS]
 
 
-def test_a_routes_deck_gives_its_terms_and_folds_what_it_asks_for():
-    slides = slides_of("90m")
-    first = next(text_of(body) for body in slides if "residual stream" in text_of(body).lower())
-    assert "Residual stream. The vectors" in first or "the residual stream" in first
-    assert any("<strong>multi-head attention</strong>" in body for body in slides)
-    (asking,) = (body for body in slides if "# compare" in body)
+def test_a_slide_folds_what_its_code_prints(worked):
+    (asking,) = (slide.body for slide in deck(worked[1]) if "# compare" in slide.body)
     assert "tensor([" in asking
     assert "tensor([" not in asking.partition("<details>")[0]
 
 
-def test_a_later_lessons_deck_opens_with_the_terms_that_it_borrows():
-    before = "".join(slides_of(LESSONS[14])[1:3])
-    assert "<strong>Perplexity.</strong>" in before
-    assert "Online softmax" not in before
-
-
-@pytest.mark.parametrize(
-    ("lesson", "term"),
-    [
-        (5, "FLOPs"),  # only in a table
-        (6, "Head"),  # first met inside the bold "query heads"
-        (8, "Attention sink"),  # as "the sink"
-        (10, "KV cache"),  # as "the cache"
-        (13, "Query"),  # as "queries"
-        (18, "Held out"),  # as "held-out"
-        (5, "d_head"),  # only in code
-    ],
-)
-def test_a_term_is_defined_in_whatever_form_the_deck_uses_it(lesson, term):
-    assert f"<strong>{term}.</strong>" in re.sub(
-        "</?code>", "", "".join(slides_of(LESSONS[lesson]))
-    )
-
-
-def test_an_exercise_comes_with_the_functions_that_its_solution_needs():
-    slides = list(map(text_of, slides_of(LESSONS[6])))
-    task = next(n for n, text in enumerate(slides) if "def grouped_layer(" in text)
-    assert re.search(r"merge_heads\(\w+\): ", "".join(slides[: task + 1]))
-
-
-def test_a_parameter_is_not_defined_as_the_function_of_the_same_name():
-    task = next(t for t in map(text_of, slides_of(LESSONS[7])) if "def gpt2_block(" in t)
-    assert "mlp: Callable" in task or "norm_2, mlp" in task
-    assert "w_in" not in task
-
-
-def test_a_class_exercise_shows_its_methods_on_a_slide_of_their_own():
-    slides = list(map(text_of, slides_of(LESSONS[13])))
+def test_a_class_exercise_shows_its_methods_on_a_slide_of_their_own(worked):
+    slides = [re.sub("<[^>]*>", "", slide.body) for slide in deck(worked[13])]
     prompt = next(n for n, text in enumerate(slides) if "Exercise: the module" in text)
     task = next(text for text in slides[prompt:] if "def __init__(" in text)
     assert "def forward(" in task
     assert "Exercise" not in task
+
+
+@pytest.mark.parametrize(("route", "most"), [("90m", 47), ("3h", 85)])
+def test_a_talk_is_short_and_mostly_pictures_with_one_idea_on_a_slide(worked, route, most):
+    bodies = [slide.body for slide in talk(worked, route)]
+    assert len(bodies) <= most
+    assert sum("<img" in body for body in bodies) > len(bodies) / 2
+    for body in bodies:
+        assert body.count("<img") <= 1
+        prose = re.sub(r"(?s)<(pre|details|figcaption|script|math).*?</\1>", "", body)
+        assert len(re.findall("[A-Za-z]+", text_of(prose))) <= 60, text_of(prose)
+
+
+@pytest.mark.parametrize("route", ROUTES)
+def test_a_talk_sets_its_routes_exercises_and_shows_nothing_else(worked, route):
+    cells = [cell for lesson in worked for cell in lesson]
+    on_slides = [
+        cell
+        for cell in cells
+        if any(route in slide["routes"] for slide in cell.metadata.get("talk", []))
+    ]
+    assert tagged(on_slides, route) == on_slides
+    assert tagged(on_slides, "exercise") == tagged(tagged(cells, route), "exercise")
+
+
+def test_the_talk_is_in_no_notebooks_text():
+    for worked in (False, True):
+        cells = edition(LESSONS[1], worked).cells
+        assert not any("Your turn" in cell.source for cell in cells)
+        assert any("talk" in cell.metadata for cell in cells) == worked
+
+
+def markdown_cell(words, *tags):
+    return new_markdown_cell(words, metadata={"tags": list(tags)})
+
+
+def test_of_several_talk_cells_only_the_last_shows_the_next_cell():
+    cells = [
+        markdown_cell("# 00 · A lesson", "title"),
+        markdown_cell("First", "talk", "90m", "3h"),
+        markdown_cell("Second", "talk", "3h"),
+        markdown_cell("Guess", "predict"),
+    ]
+    lesson = with_talk_attached(cells)
+    shown = {r: [text_of(s.body).split() for s in talk([lesson], r)][1:] for r in ROUTES}
+    assert shown == {"90m": [["First"]], "3h": [["First"], ["Second", "Guess"]]}
+
+
+@pytest.mark.parametrize(
+    ("tags", "advice"), [([], "other tags"), (["2h"], "other tags"), (["3h"], "not last")]
+)
+def test_a_talk_cell_that_would_be_lost_is_refused(tags, advice):
+    with pytest.raises(ValueError, match=advice):
+        with_talk_attached([markdown_cell("Words", "talk", *tags)])

@@ -37,8 +37,8 @@ def export(folder: Path, live: bool = False) -> None:
                 delivery.withdraw(name)
         elif recorded - in_use:
             print(
-                "Some recordings here are from another version of their lesson, so its explorers "
-                "are stills. They are kept until --live has recorded every lesson again."
+                "Some recordings here are from another version of their lesson, so its "
+                "explorers are stills. They are kept until --live has recorded every lesson."
             )
     print(f"Open {index}")
     if problems:

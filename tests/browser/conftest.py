@@ -1,5 +1,6 @@
-"""Real JupyterLab on loopback, in headless Chromium, with every outside request blocked."""
+"""Real JupyterLab on loopback, and the web book, in headless Chromium with no outside."""
 
+import io
 import json
 import os
 import shutil
@@ -13,10 +14,15 @@ from urllib.parse import urlsplit
 import nbformat
 import pytest
 from nbformat.v4 import new_code_cell, new_notebook
+from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 
-from authoring.editions import LESSONS, edition
+from authoring.editions import LESSONS, edition, tagged
+from course_tools.workshop import export
+from course_tools.workshop.book import recording
 from course_tools.workshop.start import JUPYTER_SETTINGS
+from course_utils import cli
+from course_utils import visuals as show
 
 expect.set_options(timeout=120_000)
 KERNEL = {"kernelspec": {"name": "python3", "display_name": "Python 3", "language": "python"}}
@@ -53,6 +59,36 @@ def page(context):
     yield page
     page.close()
     assert [url for url in asked if urlsplit(url).hostname not in ("127.0.0.1", None)] == []
+
+
+@pytest.fixture(scope="package")
+def pages(chromium, tmp_path_factory):
+    """The whole book. Lesson 06's explorer is recorded, and lesson 01's is a slider of dots."""
+
+    def dot(noun):
+        Image.new("RGB", (2, 1), (noun, 0, 0)).save(png := io.BytesIO(), "png")
+        return show.Picture(png.getvalue(), f"noun is {noun}", 600)
+
+    def record(lessons, site):
+        (explorer,) = tagged(lessons[LESSONS[1].stem], "explorer")
+        controls = {"noun": show.slider(0, 200, 0, 50)}
+        explorer.metadata.recording = recording.record("dots", dot, controls, site)
+        return recording.record_explorers({LESSONS[6].stem: lessons[LESSONS[6].stem]}, site)
+
+    folder = tmp_path_factory.mktemp("pages")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(export, "record_explorers", record)
+        assert cli.main(["export", str(folder), "--live"]) == 0
+    return folder
+
+
+@pytest.fixture
+def visit(page, pages):
+    """Open a page of the book from its folder. The test fails if a script raises."""
+    errors = []
+    page.on("pageerror", lambda error: errors.append(error))
+    yield lambda name: page.goto((pages / f"{getattr(name, 'stem', name)}.html").as_uri())
+    assert errors == []
 
 
 @pytest.fixture(scope="package")

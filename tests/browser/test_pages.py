@@ -1,4 +1,4 @@
-"""The web book and its slides, opened from a folder with no network."""
+"""The web book, opened from a folder with no network."""
 
 import re
 
@@ -6,35 +6,9 @@ import pytest
 from playwright.sync_api import expect
 
 from authoring.editions import LESSONS
-from course_tools.workshop import export
-from course_tools.workshop.book import recording
-from course_utils import cli
 
 pytestmark = pytest.mark.browser
 LIVE = LESSONS[6].stem
-
-
-@pytest.fixture(scope="module")
-def pages(tmp_path_factory):
-    """The whole book, with the explorer of one lesson recorded."""
-
-    def record_one(lessons, site):
-        return recording.record_explorers({LIVE: lessons[LIVE]}, site)
-
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(export, "record_explorers", record_one)
-        assert (
-            cli.main(["export", str(folder := tmp_path_factory.mktemp("pages")), "--live"]) == 0
-        )
-    return folder
-
-
-@pytest.fixture
-def visit(page, pages):
-    errors = []
-    page.on("pageerror", lambda error: errors.append(error))
-    yield lambda name: page.goto((pages / f"{getattr(name, 'stem', name)}.html").as_uri())
-    assert errors == []
 
 
 def test_every_lesson_reads_as_a_book(page, visit):
@@ -45,12 +19,14 @@ def test_every_lesson_reads_as_a_book(page, visit):
         assert images
         assert all(images)
         in_sight = page.inner_text("article")
-        assert not re.search(
-            r"Answer\.|✓ Right|import check|Measured|show\.explore", in_sight
-        ), lesson.stem
+        assert not re.search(r"✓ Right|import check|Measured|show\.explore", in_sight), (
+            lesson.stem
+        )
+        assert in_sight.count("Answer.") == in_sight.count("Predict.") > 0
+        assert in_sight.count("Make your guess, and then") == in_sight.count("Predict.")
+        assert page.locator("article details :is(img, .answer)").count() == 0
         page.evaluate("document.querySelectorAll('details').forEach((d) => (d.open = true))")
         everything = page.inner_text("article")
-        assert everything.count("Answer.") == everything.count("Predict.")
         assert f"notebooks/{lesson.stem}.ipynb" in everything
         for_jupyter = r"Yours\.|Shift\+Enter|press Enter|Ctrl\+S|= check\(|exercises passed"
         assert not re.search(rf"\$\$|\\text|\\frac|\|:--|{for_jupyter}", everything), (
@@ -62,28 +38,33 @@ def test_every_lesson_reads_as_a_book(page, visit):
     assert n_formulas >= 4
 
 
-def test_a_prediction_an_exercise_and_a_quiz_open_by_key_or_click(page, visit):
+def test_a_solution_is_in_the_open_and_a_task_and_a_quiz_open_by_key_or_click(page, visit):
     visit(LESSONS[1])
-    figure = page.get_by_alt_text("Without a scale")
-    expect(figure).to_be_hidden()
-    page.locator("details.result", has=figure).locator("summary").first.press("Enter")
-    expect(figure).to_be_visible()
     exercise = page.locator(".exercise").first
-    assert "def attention_scores" in exercise.inner_text()
-    assert "transpose" not in exercise.inner_text()
-    exercise.get_by_text("Solution").click()
-    assert "transpose" in exercise.inner_text()
+    assert "k.transpose" in exercise.inner_text()
+    exercise.get_by_text("To try it first").press("Enter")
+    expect(exercise.get_by_text("Hint 1")).to_be_visible()
     page.get_by_text("That token's blend, and later ones").click()
     expect(page.get_by_text("✓ Right.").first).to_be_visible()
 
 
-@pytest.mark.parametrize(("word", "lesson"), [("RoPE", 10), ("FlashAttention", 14)])
-def test_the_search_leads_to_the_word(page, visit, word, lesson):
-    visit("index")
-    page.get_by_placeholder("Search").fill(word)
+@pytest.mark.parametrize(
+    ("query", "lesson", "landing"),
+    [
+        ("MLA", 10, "p:has(strong:has-text('latent attention'))"),
+        ("multi-query", 6, "strong:has-text('multi-query')"),
+        ("rotary", 10, "#rotary-positions strong:has-text('rotary')"),
+        ("FlopCounterMode", 3, ".highlighted"),  # no term, and only in folded code
+    ],
+)
+def test_a_search_lands_where_the_term_is_taught(page, visit, query, lesson, landing):
+    visit("shapes")
+    page.get_by_placeholder("Search").fill(query)
     page.keyboard.press("Enter")
-    page.locator(f"#search-results a[href^='{LESSONS[lesson].stem}']").first.click()
-    expect(page.locator("article .highlighted:visible").first).to_be_in_viewport()
+    page.locator("#search-results li a").first.click()
+    page.wait_for_url(f"**/{LESSONS[lesson].stem}.html*")
+    expect(page.locator(f"article {landing}").first).to_be_in_viewport()
+    expect(page.locator("article .highlighted").first).to_be_attached()
 
 
 def test_the_front_page_and_the_glossary_lead_into_the_lessons(page, pages, visit):
@@ -104,7 +85,6 @@ def test_a_recorded_explorer_moves_and_loads_only_what_is_asked_for(page, visit,
     asked = []
     page.on("request", lambda request: asked.extend(re.findall("_frames/.+", request.url)))
     visit(name)
-    page.evaluate("document.querySelectorAll('details.result').forEach((d) => (d.open = true))")
     picture = page.locator(".explorer img")
     before = picture.get_attribute("alt")
     assert asked == []
@@ -120,61 +100,89 @@ def test_an_explorer_that_was_not_recorded_says_so(page, visit):
     expect(page.locator(".explorer")).to_contain_text("still picture")
 
 
-def test_the_slides_are_the_lessons_own_and_move_by_key(page, visit):
-    visit(LESSONS[2])
-    page.get_by_role("link", name="Slides").click()
-    page.wait_for_url("**/*.slides.html")
-    slides = page.locator("section")
-    expect(slides.first).to_contain_text("why not make it wider?")
-    page.keyboard.press("ArrowRight")
-    expect(slides.nth(1)).to_be_in_viewport(ratio=0.9)
-    source = LESSONS[2].read_text("utf-8")
-    for words, count in {
-        "Predict.": 2 * source.count("**Predict.**"),  # asked, and then beside its answer
-        "Answer.": source.count("**Predict.**"),
-        "Exercise:": source.count("### Exercise"),
-        "A solution": source.count("### Exercise"),
-        "✓ Right.": source.count('["quiz"'),
-    }.items():
-        found = slides.filter(has=page.get_by_text(re.compile(re.escape(words))))
-        expect(found).to_have_count(count)
-    expect(page.get_by_alt_text("Same width, same parameters")).to_have_count(1)
+def test_after_back_an_explorers_picture_is_that_of_its_controls(page, visit):
+    visit(LESSONS[1])
+    slider, picture = page.get_by_role("slider"), page.locator(".explorer img")
+    at_first = picture.get_attribute("alt")
+    slider.press("End")
+    expect(picture).to_have_attribute("alt", "noun is 200")
+    page.locator(".neighbours [rel=next]").click()
+    page.wait_for_url(f"**/{LESSONS[2].stem}.html")
+    page.go_back()
+    page.wait_for_timeout(200)  # for a control that the browser restores after loading
+    shown = slider.input_value(), page.inner_text(".readout"), picture.get_attribute("alt")
+    assert shown in [("0", "0", at_first), ("4", "200", "noun is 200")]
 
 
-def test_a_deck_moves_by_key_while_it_is_still_loading(page, pages):
-    page.route("**/explorers.js", lambda route: None)  # which never arrives
-    page.goto((pages / f"{LESSONS[2].stem}.slides.html").as_uri(), wait_until="commit")
-    second = page.locator("section").nth(1)
-    expect(second).to_be_visible()
-    page.keyboard.press("ArrowRight")
-    expect(second).to_be_in_viewport(ratio=0.9)
-    assert page.evaluate("document.readyState") != "complete"
+def test_a_picture_that_is_on_its_way_or_lost_does_not_pass_for_the_new_one(page, visit):
+    held = []
+    page.route("**/_frames/*", lambda route: held.append(route))
+    visit(LESSONS[1])
+    picture, status = page.locator(".explorer img"), page.get_by_role("status")
+    for finish, words, opacity in [
+        ("abort", "not be loaded", "0.3"),
+        ("fallback", "Recorded", "1"),
+    ]:
+        page.get_by_role("slider").press("ArrowRight")
+        expect(status).to_contain_text("Loading")
+        expect(picture).to_have_css("opacity", "0.3")
+        while not held:
+            page.wait_for_timeout(20)
+        getattr(held.pop(), finish)()
+        expect(status).to_contain_text(words)
+        expect(picture).to_have_css("opacity", opacity)
 
 
-def test_tab_stays_on_the_slide_in_view(page, visit):
-    visit("3h.slides")
-    quizzes = page.locator("section", has_text="✓ Right.")
-    quizzes.first.locator("summary").first.click()
-    quizzes.nth(1).scroll_into_view_if_needed()
-    page.keyboard.press("Tab")
-    expect(quizzes.nth(1).locator("summary").first).to_be_focused()
+def test_the_front_page_opens_on_the_layer_being_cut(page, visit):
+    page.clock.install()
+    visit("index")
+    assert page.evaluate("document.images[0].alt").startswith("Figure: Uncut")
+    expect(page.locator(".cutting")).to_be_in_viewport(ratio=0.95)
+    cut = page.get_by_alt_text("Cut in three")
+    page.clock.pause_at(page.evaluate("Date.now()") / 1000 + 60)
+    for _ in range(2):
+        was_cut = page.get_by_role("radio", name="Cut in three").is_checked()
+        page.clock.run_for(3000)
+        expect(cut).to_be_visible(visible=not was_cut)
+    page.get_by_role("radio", name="Cut in three").click()
+    page.clock.run_for(3000)
+    expect(page.get_by_role("radio", name="Cut in three")).to_be_checked()
+    expect(page.get_by_role("button", name="Play")).to_be_visible()
 
 
-def test_a_routes_deck_has_the_formulas_and_what_gpt2_wrote(page, visit):
-    visit("90m.slides")
-    for name in ["Attention", "MultiHead"]:
-        expect(page.locator(".formula", has_text=name).first).to_be_attached()
-    expect(page.locator("section", has_text="waited for the food to arrive")).to_have_count(1)
+def test_the_front_page_keeps_still_for_a_reader_who_asks_for_less_motion(page, visit):
+    page.emulate_media(reduced_motion="reduce")
+    page.clock.install()
+    visit("index")
+    for _ in range(2):
+        assert page.get_by_role("radio", name="Cut in three").is_checked()
+        page.clock.run_for(3000)
+    page.get_by_role("radio", name="One head").click()
+    assert page.get_by_alt_text("Cut in three").is_hidden()
 
 
-def test_every_slide_fits_a_projector(page, pages):
-    page.set_viewport_size({"width": 1280, "height": 720})
-    overflowing = """[...document.querySelectorAll("section")]
-        .filter((s) => s.scrollHeight > s.clientHeight || s.scrollWidth > s.clientWidth)
-        .map((s) => s.querySelector("header").textContent)"""
-    for deck in pages.glob("*.slides.html"):
-        page.goto(deck.as_uri())
-        assert page.evaluate(overflowing) == [], deck.name
+@pytest.mark.parametrize(
+    ("name", "figure"),
+    [
+        ("index", "Cut in three"),
+        (LESSONS[1].stem, "Three matrices"),
+        ("90m.slides", "five steps"),
+    ],
+)
+def test_on_a_phone_a_tap_opens_a_figure_at_full_size(page, visit, name, figure):
+    page.set_viewport_size({"width": 375, "height": 700})
+    page.emulate_media(reduced_motion="reduce")
+    visit(name)
+    small = page.get_by_alt_text(figure).first
+    small.click()
+    large = page.locator("dialog img")
+    expect(large).to_be_in_viewport()
+    assert large.bounding_box()["width"] == int(small.get_attribute("width")) > 2 * 375
+    page.locator("dialog").evaluate("(dialog) => dialog.scrollTo(0, 0)")
+    assert large.bounding_box()["x"] == 0  # so its left edge can be reached
+    page.get_by_role("button", name="Close").click()
+    expect(large).to_have_count(0)
+    expect(small).to_be_in_viewport()
 
 
 def test_the_pages_fit_a_dark_phone_and_their_atlases_work(page, visit):
@@ -186,6 +194,7 @@ def test_the_pages_fit_a_dark_phone_and_their_atlases_work(page, visit):
     for name in ["index", "glossary", "shapes", *(lesson.stem for lesson in LESSONS)]:
         visit(name)
         expect(page.locator(".mha-thumb")).to_have_count(n_heads.get(name[:2], 0))
+        assert page.locator("button.enlarge").count() == page.locator("article img").count()
         assert [text[:60] for text in page.evaluate(too_wide)] == [], name
     visit(LESSONS[15])
     expect(page.locator(".mha-atlas").last).to_have_css("background-color", "rgb(19, 20, 22)")

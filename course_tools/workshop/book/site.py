@@ -146,7 +146,7 @@ def _front_matter(lessons: dict[str, list[Any]]) -> dict[str, Any]:
 
 
 def _layer_before_and_after(cells: list[Any]) -> tuple[str, str]:
-    """Give the README's figure, of the layer cut in three, after the picture that leads to it."""
+    """Give the uncut layer, which is the picture before the README's, and then that one."""
     drawing = [cell for cell in cells if tags_of(cell) & {"picture", "readme-figure"}]
     at = next(n for n, cell in enumerate(drawing) if "readme-figure" in tags_of(cell))
     return image(drawing[at - 1].outputs[0]), image(drawing[at].outputs[0])

@@ -1,6 +1,6 @@
 """A route's talk, from the slides that its lessons write for it.
 
-In the worked edition, a cell's metadata may have "talk": [{"words": Markdown, "routes": [...]}].
+A worked cell's metadata may have "talk": [{"words": Markdown, "routes": [...]}].
 Each is a slide. The last shows the cell as well, unless that is plain prose.
 """
 
@@ -16,7 +16,7 @@ from course_tools.workshop.book.markup import markdown
 from course_tools.workshop.book.slides import Slide, code, figures, printed, without_docstrings
 from course_tools.workshop.handouts import tags_of
 
-_NARROWEST_ABOVE_ITS_WORDS = 1.75  # width over height. A taller picture is larger beside them.
+_NARROWEST_ABOVE_ITS_WORDS = 1.85  # width over height. A taller picture is larger beside them.
 
 
 def talk(lessons: list[list[Any]], route: str) -> Iterator[Slide]:

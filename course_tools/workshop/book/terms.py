@@ -1,6 +1,6 @@
 """Find the section that teaches each term of the glossary, for its links and for the search.
 
-This is also a Sphinx extension. It adds the directive `taught`, which lists a term in the search.
+It is also a Sphinx extension, whose directive `taught` lists a term in the search.
 """
 
 import re
@@ -48,7 +48,7 @@ def places_taught(glossary: str, pages: Pages) -> Iterator[tuple[str, Place]]:
     known = {row["term"].lower() for row in rows}
     for row in rows:
         for term in re.findall(_BOLD_IN_MARKDOWN, row["meaning"]):
-            lessons = row["lessons"].split(", ")
+            lessons = reversed(row["lessons"].split(", "))
             places = (_in_bold(_names(term), _page(number, pages), pages) for number in lessons)
             if term.lower() not in known and (place := next(filter(None, places), None)):
                 yield term[0].upper() + term[1:], place
@@ -71,15 +71,19 @@ def _place_of(term: str, number: str, pages: Pages) -> Place:
 
 
 def _in_bold(names: list[str], page: str, pages: Pages) -> Place | None:
-    """Prefer the whole name to a part of it, as "multi-query" is of "multi-query attention"."""
+    """Look for the whole name, and then for an overlap, as of "head" with "attention head"."""
     bold = [
         (_plain(text_of(words)), Place(page, section.heading))
         for section in pages[page]
         for words in re.findall(_BOLD_IN_HTML, section.body)
     ]
     whole = (place for words, place in bold if words in names)
-    part = (place for words, place in bold for name in names if f" {words} " in f" {name} ")
-    return next(whole, None) or next(part, None)
+    overlapping = (
+        place
+        for words, place in bold
+        if any(f" {words} " in f" {name} " or f" {name} " in f" {words} " for name in names)
+    )
+    return next(whole, None) or next(overlapping, None)
 
 
 def _names(term: str) -> list[str]:
@@ -90,6 +94,6 @@ def _names(term: str) -> list[str]:
 def _plain(words: str) -> str:
     """Drop case, punctuation and the commonest endings, so that "Queries" equals "query"."""
     return " ".join(
-        re.sub(r"(?<=\w{3})(ies|ing|ion|es|ed|[sey])$", "", word)
+        re.sub(r"(?<=\w{3})(ie|ing|ion|ed|e|y)?s?$", "", word)
         for word in re.findall(r"\w+", words.lower())
     )

@@ -10,15 +10,21 @@ var Scorer = {
   term: 5,
   partialTerm: 2,
 
-  // Among terms, prefer one that is the whole query, then one that starts with it, then a shorter one.
   score([page, title, _anchor, _about, score, _file, kind]) {
-    const wordsOf = (text) => splitQuery(text.toLowerCase()).join(" ");
-    if (kind !== "object") return /^\d/.test(page) ? score : score - 1; // a lesson, before a list of them
-    const query = wordsOf(new URLSearchParams(location.search).get("q"));
-    const names = title.split(/, | \(/).map(wordsOf);
-    if (names.includes(query)) return 100;
-    if (names.some((name) => name.startsWith(query))) return 80 - title.length / 100;
-    if (names.some((name) => ` ${name}`.includes(` ${query}`))) return 60 - title.length / 100;
-    return 0; // the query is only inside a word, as "rope" is in "property"
+    if (kind === "object") return scoreOfTerm(title, page);
+    if (pagesThatTeach.has(page)) return score + 20;
+    return /^\d/.test(page) ? score : score - 1; // a lesson, before a page that lists them
   },
 };
+
+const pagesThatTeach = new Set(); // Sphinx scores the terms before the pages
+
+// A term that is the whole query comes before one that holds it. Then the earlier lesson is first.
+function scoreOfTerm(term, page) {
+  const wordsOf = (text) => ` ${splitQuery(text.toLowerCase()).join(" ")}`;
+  const query = wordsOf(new URLSearchParams(location.search).get("q"));
+  const names = term.split(/, | \(/).map(wordsOf);
+  if (!names.some((name) => name.includes(query))) return 0; // as "rope" is only inside "property"
+  pagesThatTeach.add(page);
+  return (names.includes(query) ? 200 : 100) - parseInt(page);
+}
