@@ -7,7 +7,7 @@ import pytest
 from nbformat.v4 import new_code_cell, new_notebook
 
 from authoring import routes
-from authoring.editions import LESSONS, edition, notebook_path, solution, tagged
+from authoring.editions import LESSONS, ROOT, edition, notebook_path, solution, tagged
 from authoring.running import run
 from course_tools.exercises.catalogue import EXERCISES
 from course_tools.workshop.handouts import ROUTES, tags_of
@@ -223,3 +223,15 @@ def test_without_folding_no_cell_shows_a_result_and_the_lesson_still_runs(tmp_pa
     for cell in hidden:
         assert any("image/png" in output.get("data", {}) for output in cell.outputs)
         assert not any(output.output_type == "error" for output in cell.outputs)
+
+
+@pytest.mark.docs
+def test_the_teaching_guide_has_the_routes_minutes_and_its_columns_add_up():
+    guide = (ROOT / "docs/teaching.md").read_text("utf-8")
+    rows = re.findall(r"(?m)^\| (\d\d) \|[^|]+\| ?(\d*) \| (\d+) \|", guide)
+    totals = re.search(r"In all\*\* \| \*\*(\d+)\*\* \| \*\*(\d+)", guide)
+    for column, route in enumerate(ROUTES, 1):
+        stated = {row[0]: int(row[column]) for row in rows if row[column]}
+        on_it = {n.name[:2]: cells for n in LESSONS if (cells := routes.cells_on(route, n))}
+        assert stated == {n: round(routes.minutes(cells)) for n, cells in on_it.items()}
+        assert sum(stated.values()) == int(totals[column])

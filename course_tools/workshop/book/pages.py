@@ -16,7 +16,12 @@ _DRAWS = r"show[._]|display\(|(title|columns|by_head) = |def .*-> show\.Picture"
 
 
 def lesson_page(cells: list[Any]) -> str:
-    return "\n".join(_blocks([c for c in cells if not tags_of(c) & _NOT_FOR_A_READER]))
+    return "\n".join(_blocks([cell for cell in cells if _is_for_a_reader(cell)]))
+
+
+def _is_for_a_reader(cell: Any) -> bool:
+    is_a_check = re.fullmatch(r"(\w+) = check\(\1\)", cell.source)
+    return not is_a_check and not tags_of(cell) & _NOT_FOR_A_READER
 
 
 def _fold(kind: str, summary: str, body: str) -> str:
@@ -28,7 +33,7 @@ def _blocks(cells: list[Any]) -> Iterator[str]:
     for cell in cells:
         words, results = _words_and_results(cell)
         yield words
-        if is_guessing and results:
+        if is_guessing and (_outputs(cell) or "explanation" in tags_of(cell)):
             yield _PAUSE
             is_guessing = False
         yield results
@@ -45,8 +50,6 @@ def _words_and_results(cell: Any) -> tuple[str, str]:
         return _prose(markdown(cell.source), kind), ""
     if "task" in cell.metadata:
         return _exercise(cell), _outputs(cell)
-    if re.fullmatch(r"(\w+) = check\(\1\)", cell.source):
-        return "", ""
     return _code_and_results(cell)
 
 
@@ -92,7 +95,7 @@ def _without_drawing(source: str, statements: dict[ast.stmt, str]) -> str:
 def _outputs(cell: Any) -> str:
     shown = (
         output(saved, cell.metadata.get("recording"))
-        for saved in cell.outputs
+        for saved in cell.get("outputs", [])
         if "alt" not in saved.get("metadata", {})  # the picture has it already
         and not re.match("✓ Yours|Using Wiki", saved.get("data", {}).get("text/plain", ""))
     )
