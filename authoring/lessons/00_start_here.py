@@ -7,6 +7,9 @@
 #
 # **The same word, and a different ending. How could a model tell?**
 
+# %% [markdown] tags=["talk", "90m", "3h"]
+# A language model keeps a row of numbers for each word. **Attention** is what lets the other words change that row.
+
 # %% [markdown] tags=["diagram", "90m", "3h"]
 # ![Four rows of numbers. At first, "waited" has the same row after the cat and after the boat. With attention, one row says that the doer is furry and wants food, and the other that it is wooden.](../../images/one_word_two_sentences.png)
 
@@ -59,6 +62,9 @@ cat = CatStory("The hungry cat under the table waited")
 x = cat.x
 x.shape
 
+# %% [markdown] tags=["talk", "90m", "3h"]
+# A sentence is a matrix, `x`, with a **vector** for each **token**. We have named our 12 dimensions, and filled them in by hand.
+
 # %% tags=["picture"]
 title = 'x: a row for each token. "waited" knows only that it is a verb'
 show.ledger(list(zip(cat.words, x)), cat.features, title, picked=[6])
@@ -74,6 +80,9 @@ show.ledger(list(zip(cat.words, x)), cat.features, title, picked=[6])
 # A **transformer**, such as GPT-2, improves those rows by passing them through a stack of **blocks**. In each block, attention moves information between tokens, and then a small network, the **MLP**, works on each token alone.
 # When it is producing text, it guesses the next token from the last row only, so whatever matters must have been moved there by then.
 
+# %% [markdown] tags=["talk", "90m", "3h"]
+# The vectors flow through **blocks**, which only ever add to them. That running total is the **residual stream**.
+
 # %% [markdown] tags=["diagram"]
 # ![A whole transformer. Tokens become vectors. In each block, attention and then an MLP read the vectors and add to them. The last vector rates every possible next token.](../../images/transformer.svg)
 
@@ -86,6 +95,9 @@ show.ledger(list(zip(cat.words, x)), cat.features, title, picked=[6])
 write = torch.zeros(12)
 write[7:10] = x[2, 4:7]  # from row 2, "cat"
 waited = x[6] + write
+
+# %% [markdown] tags=["talk", "90m", "3h"]
+# What a block adds is its **write**. We copied this one from the row for "cat". How could arithmetic choose that row?
 
 # %% tags=["picture"]
 rows = {'"waited"': x[6], "the write": write, '"waited", after': waited}
@@ -102,7 +114,7 @@ show.ledger(
 # The **dot product** of two vectors multiplies them entry by entry, and adds up the results. For `[1, 2]` and `[3, 4]` it is 1×3 + 2×4 = 11.
 # An entry counts only if *both* vectors have something there, so the total is large when the two are large in the same dimensions, and 0 when they have nothing in common.
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 # PyTorch keeps numbers in a **tensor**, which is much like a NumPy array. A vector has one **axis**, a matrix has two, and `dim=` chooses an axis. Arithmetic works entry by entry.
 
 # %%
@@ -114,6 +126,11 @@ vector * vector, vector.sum()
 #
 # Write it for two vectors of any width. <span class="in-jupyter">Get it wrong first, on purpose. Replace the `raise` line with `return a * b`, then run that cell
 # and the `check` cell under it. Read what it says, and then put it right.</span>
+
+# %% [markdown] tags=["talk", "90m", "3h"]
+# ### Your turn: measure a match
+#
+# The **dot product** multiplies entry by entry, and adds up. It is large when two vectors are large in the same places.
 
 # %% tags=["exercise"]
 from course_utils.core import dot
@@ -141,6 +158,17 @@ def two_arrows(angle: int, length: float) -> show.Picture:
 
 show.explore(two_arrows, angle=show.slider(0, 360, 45, 5), length=show.slider(0.5, 3, 2, 0.5))
 
+# %% [markdown] tags=["talk", "90m", "3h"]
+# ## Softmax turns scores into shares
+#
+# | | cat | hungry | table |
+# |:--|--:|--:|--:|
+# | Its match, or **score** | 2 | 1 | 0 |
+# | Take `exp` | 7.4 | 2.7 | 1 |
+# | Divide by the total | 0.67 | 0.24 | 0.09 |
+#
+# The shares, or **weights**, are positive and add up to 1.
+
 # %% [markdown] tags=["90m", "3h", "slide"]
 # ## Softmax turns matches into shares
 #
@@ -148,12 +176,18 @@ show.explore(two_arrows, angle=show.slider(0, 360, 45, 5), length=show.slider(0.
 #
 # So every word gets a share, or *weight*. **Softmax** takes `exp` of each score, which makes it positive, and divides by the total, so that the weights add up to 1. The scores 2, 1, 0 become 7.4, 2.7, 1, and then 0.67, 0.24, 0.09.
 
+# %% [markdown] tags=["talk", "3h"]
+# ### Hands up
+
 # %% [markdown] tags=["predict", "not-90m"]
 # > **Predict.** Make a guess before you go on. Which scores give the first word the most weight: 12, 11, 10, or 6, 3, 0?
 
 # %% tags=["not-90m"]
 scores = torch.tensor([[2.0, 1.0, 0.0], [12.0, 11.0, 10.0], [6.0, 3.0, 0.0]])
 weights = [row.exp() / row.exp().sum() for row in scores]
+
+# %% [markdown] tags=["talk", "3h"]
+# 6, 3, 0. Adding one number to every score changes nothing, and wider gaps come close to picking a winner.
 
 # %% tags=["result", "not-90m"]
 bars = {}

@@ -5,6 +5,9 @@
 #
 # **Who waited, and how could a model find out?**
 
+# %% [markdown] tags=["talk", "90m", "3h"]
+# No fixed distance would find the cat. The token has to search by *content*, and an **attention head** does that.
+
 # %% [markdown] tags=["diagram", "90m", "3h"]
 # ![One thick arc leads from "cat" to "waited", over the words "under the table".](../../images/who_waited.png)
 
@@ -27,6 +30,15 @@ from torch import Tensor
 
 SEED = 0
 
+# %% [markdown] tags=["talk", "90m", "3h"]
+# ## A head is a search
+#
+# Every token gets three short vectors.
+#
+# - Its **query** says what it is looking for.
+# - Its **key** says what it can be found by.
+# - Its **value** is what it hands over.
+
 # %% [markdown] tags=["90m", "3h", "slide"]
 # ## Three tokens, by hand
 #
@@ -41,6 +53,9 @@ SEED = 0
 #
 # **Step 1: compare.** The dot product of the query with a token's key is that token's score. Only "cat" has what the query asks for, so only its score is positive.
 
+# %% [markdown] tags=["talk", "3h"]
+# "waited" asks for a noun. Its dot product with a token's key is that token's **score**.
+
 # %% tags=["picture"]
 sheet = {"words": ["hungry", "cat", "waited"], "key_names": ["noun", "adjective"]}
 sheet |= {"query": torch.tensor([1.0, 0]), "keys": torch.tensor([[-1.0, 1], [1, -1], [-1, -1]])}
@@ -51,6 +66,9 @@ show.worksheet(**sheet, title="The query is compared with every key")
 # **Step 2: normalise.** Softmax turns the scores into **attention weights**, which add up to 1. The three exps are 0.37, 2.72 and 0.37, so "cat" gets 2.72 out of 3.46.
 #
 # **Step 3: sum.** Our values say how furry a token is, and how much it wants food. Multiply each value by its weight, and add them up. We call this **weighted sum** the **blend**, and here is the whole worksheet, with its numbers rounded.
+
+# %% [markdown] tags=["talk", "90m", "3h"]
+# "waited" asks for a noun. Compare by dot products, normalise by softmax, and sum the values. The result is the **blend**.
 
 # %% tags=["picture"]
 sheet["weights"] = sheet["scores"].softmax(dim=-1)
@@ -83,6 +101,9 @@ weights @ values  # sum
 # Now move the query. Its *direction* chooses a token, since it scores highest with the key that points the same way. Its *length* sets how firmly, since a longer query widens the gaps between the scores.
 # Whatever you do, the blend stays inside the triangle of the three values, because the weights are positive and add up to 1. A head can only mix what is on offer.
 
+# %% [markdown] tags=["talk", "3h"]
+# The query's direction chooses a token, and its length sets how firmly. The blend never leaves the triangle.
+
 
 # %% tags=["explorer", "not-90m"]
 def move_the_query(noun: float, adjective: float) -> show.Picture:
@@ -101,6 +122,11 @@ show.explore(
 # We typed those vectors in, but a model has only the tokens' rows, `x`. So it makes all three from each row, by three projections, `w_q`, `w_k` and `w_v`. Since the tokens search their own sentence, this is called **self-attention**.
 #
 # In the whole sentence, asking for a noun would find "table" too, so our verb will ask for the subject. Read each matrix by its rows: a row says what a token with that feature puts into its query, key or value.
+
+# %% [markdown] tags=["talk", "90m", "3h"]
+# `w_q`, `w_k` and `w_v` are what a head learns.
+#
+# Ours say: if you are a verb, ask for a subject. Announce your role. Hand over your meaning.
 
 # %% tags=["picture"]
 cat = CatStory("The hungry cat under the table waited")
@@ -126,6 +152,11 @@ show.product(
 # Every token has a query, so the worksheet is done once for each of them. Put the queries down the side and the keys along the top, and all the worksheets fit in one grid of attention weights, called the **pattern**.
 # Each row belongs to one reader. In the framed row, the query of "waited" has a dot product of 20 with the key of "cat", and of 0 with all the others, so "cat" gets practically all the weight.
 
+# %% [markdown] tags=["talk", "90m", "3h"]
+# Every token searches at once. The grid of weights is the **pattern**.
+#
+# Each row belongs to one reader.
+
 # %% tags=["picture"]
 q, k, v = (cat.x @ w for w in cat.heads[0])
 later = torch.ones(7, 7).triu(1).bool()
@@ -146,10 +177,20 @@ claim('"waited" gives nearly all its weight to "cat".', grid[-1, 2], above=0.99)
 # %% [markdown] tags=["slide"]
 # Two details remain. The dot products are scaled down before the softmax, and the top right of the grid is hidden.
 
+# %% [markdown] tags=["talk", "90m"]
+# ## Wide heads need a scale
+#
+# A query's width is `d_head`. By chance alone a score's size is about √`d_head`, and softmax would pick a lucky winner.
+#
+# So we divide the scores by √`d_head`.
+
 # %% [markdown] tags=["90m", "3h", "slide"]
 # ## Wider heads
 #
 # The width of a head's queries and keys is called `d_head`. Ours is 3, and GPT-2's is 64. Before a model is trained, its queries and keys are random numbers of typical size 1, like those from `torch.randn`. How does a wide head behave on those?
+
+# %% [markdown] tags=["talk", "3h"]
+# ### Hands up
 
 # %% [markdown] tags=["predict", "not-90m"]
 # > **Predict.** A random query meets 8 random keys, so no key deserves to win. At width 2, the luckiest gets about 0.4 of the weight. How much does it get at width 1,024?
@@ -159,6 +200,9 @@ torch.manual_seed(SEED)  # for the same random numbers on every run
 luck = {}
 for d_head in [2, 4, 16, 64, 256, 1024]:  # 1,000 tries each, with 8 scores a try
     luck[d_head] = torch.randn(1000, 1, d_head) @ torch.randn(1000, d_head, 8)
+
+# %% [markdown] tags=["talk", "3h"]
+# Nearly all of it. A head's width is `d_head`, and dividing the scores by its root keeps chance from picking a winner.
 
 # %% tags=["result", "varies", "not-90m"]
 plain = {d: scores.softmax(-1).amax(-1).mean() for d, scores in luck.items()}
@@ -195,6 +239,11 @@ claim(statement, moves[0] / moves[1], below=0.01)
 #
 # The queries are the rows of `q`, and the keys are the rows of `k`. Make the whole grid of scaled scores.
 # There may be batch axes in front, so work from the last axis backwards.
+
+# %% [markdown] tags=["talk", "3h"]
+# ### Your turn: the scores
+#
+# Every query with every key, divided by √`d_head`.
 
 # %% tags=["exercise", "not-90m"]
 from course_utils.core import attention_scores
@@ -235,12 +284,20 @@ from course_utils.core import causal_mask
 # To hide a key, we overwrite its score before the softmax, so that the weights which remain still add up to 1. `scores.masked_fill(where, number)` returns
 # a copy with `number` wherever `where` is `True`, and `~` swaps `True` with `False`.
 
+# %% [markdown] tags=["talk", "90m", "3h"]
+# ### No reading ahead
+#
+# A model learns by guessing the next token, so a **causal mask** hides the later ones. But how?
+
 # %% [markdown] tags=["predict"]
 # > **Predict.** In "hungry cat waited" every score is 1, and we overwrite each score for a later token with 0. How much of the first token's weight goes to the two later ones?
 
 # %%
 allowed = causal_mask(3, 3)
 with_zero = torch.ones(3, 3).masked_fill(~allowed, 0).softmax(dim=-1)
+
+# %% [markdown] tags=["talk", "90m", "3h"]
+# Far too much. exp(0) is 1, so 0 is a score like any other. A mask must fill in −∞.
 
 # %% tags=["result"]
 with_infinity = torch.ones(3, 3).masked_fill(~allowed, -torch.inf).softmax(dim=-1)
@@ -262,6 +319,11 @@ claim("With 0, the first token reads the future.", with_zero[0, 1:].sum(), above
 # %% [markdown] tags=["90m", "3h"]
 # ## Put it together
 
+# %% [markdown] tags=["talk", "90m", "3h"]
+# Papers write $d_k$ for `d_head`, and $M$ is the mask.
+#
+# $$\text{Attention}(Q, K, V) = \text{softmax}\left(Q K^\top / \sqrt{d_k} + M\right) V$$
+
 # %% [markdown] tags=["diagram"]
 # ![One head. The rows of x are projected to queries, keys and values. Queries and keys give scores, which are masked and turned by softmax into a pattern. The pattern weights a sum of the values.](../../images/one_head.svg)
 
@@ -269,6 +331,11 @@ claim("With 0, the first token reads the future.", with_zero[0, 1:].sum(), above
 # ### Exercise: attention
 #
 # Go from the queries, keys and values in that picture to its output, the blends, using `attention_scores` and `causal_mask`. Return the pattern as well. Values may have a width of their own, `d_value`.
+
+# %% [markdown] tags=["talk", "90m", "3h"]
+# ### Your turn: attention
+#
+# Scores, mask, softmax, weighted sum.
 
 # %% tags=["exercise"]
 from course_utils.core import attention
@@ -342,6 +409,9 @@ cat = CatStory("The hungry cat under the table waited")
 blends, pattern = one_head(cat.x, w_q, w_k, w_v)
 writes = blends @ w_o
 after = cat.x + writes
+
+# %% [markdown] tags=["talk", "90m", "3h"]
+# A fourth matrix, `w_o`, puts the blend in its place. It is the write that we made by hand, and nobody pointed to the cat.
 
 # %% tags=["picture"]
 rows = {'"waited"': cat.x[-1], "the head's write": writes[-1], '"waited", after': after[-1]}

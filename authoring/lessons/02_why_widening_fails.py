@@ -3,6 +3,9 @@
 #
 # **If one head is not enough, why not make it wider?**
 
+# %% [markdown] tags=["talk", "90m", "3h"]
+# Three facts, in three words, must reach one vector. The obvious plan is a head that is three times as wide.
+
 # %% [markdown] tags=["diagram", "90m", "3h"]
 # ![In "The hungry cat under the table waited", arcs of equal thickness lead to "waited" from "hungry", "cat" and "table".](../../images/three_questions.png)
 
@@ -38,6 +41,9 @@ cat = CatStory("The hungry cat under the table waited")
 wide_head = cat.joined()  # w_q, w_k and w_v, with 9 columns each
 blends, pattern = one_head(cat.x, *wide_head)
 
+# %% [markdown] tags=["talk", "90m", "3h"]
+# The search works. But each answer is a bit furry, a bit wooden and a bit hungry.
+
 # %% tags=["picture"]
 lane = show.Lane(
     "one head", cat.words, pattern[-1], "all three", blends[-1], blend_rows=cat.questions
@@ -50,12 +56,18 @@ claim("Each of the three words gets a third of the weight.", pattern[-1, [1, 2, 
 # The search has worked, for the head reads just the three words that it needs. But look at the nine green numbers, drawn with a row for each question's place. The rows are all the same, and each describes
 # something that is a bit furry, a bit wooden and a bit hungry.
 
+# %% [markdown] tags=["talk", "90m", "3h"]
+# ### Can it tell who waited?
+
 # %% [markdown] tags=["predict"]
 # > **Predict.** We swap the nouns, so that "table" has the role of subject and "cat" that of place: "The hungry table under the cat waited". Do the nine numbers change a lot, a little, or not at all?
 
 # %%
 table = CatStory("The hungry table under the cat waited")
 swapped_blends, swapped_pattern = one_head(table.x, *wide_head)
+
+# %% [markdown] tags=["talk", "90m", "3h"]
+# Not at all. The wide head cannot tell who waited.
 
 # %% tags=["result"]
 lanes = [
@@ -77,6 +89,9 @@ claim("The two blends are equal.", torch.allclose(blends[-1], swapped_blends[-1]
 
 # %% [markdown] tags=["slide"]
 # To see what goes on inside, here is the wide head's worksheet for the three words. Each word matches a different part of the query. But the dot product adds the parts up into **one score** a word, and the score does not say which question was matched.
+
+# %% [markdown] tags=["talk", "90m", "3h"]
+# A word gets **one weight**, for its whole value. So a head makes one **mixture**, however wide it is.
 
 # %% tags=["picture"]
 three = [1, 2, 5]
@@ -104,6 +119,11 @@ show.worksheet(
 #
 # The mixing happened because the three questions shared one softmax. So leave them apart, and let each question have its own scores, its own softmax and its own blend.
 # These are the very same numbers that made the wide head.
+
+# %% [markdown] tags=["talk", "90m", "3h"]
+# The same numbers, with a softmax for each question.
+#
+# That is **multi-head attention**.
 
 
 # %% tags=["picture"]
@@ -173,6 +193,9 @@ claim("The doer is furry only when it is the cat.", furry_doer, above=8)
 # Perhaps we only set the wide head badly, and uneven weights would work. In this explorer you choose the three scores yourself, and try to make the write match the one that is wanted.
 # (The doer gets two of the three rows, so its numbers are doubled.) Whatever you give to "table", so that the setting is wooden, also makes the doer wooden.
 
+# %% [markdown] tags=["talk", "3h"]
+# Could other scores do it? Whatever makes the setting wooden makes the doer wooden too.
+
 
 # %% tags=["explorer"]
 def be_the_head(hungry_score: float, cat_score: float, table_score: float) -> show.Picture:
@@ -193,6 +216,11 @@ show.explore(be_the_head, **{name: show.slider(-3, 3, at) for name, at in starts
 #
 # There are eight tokens. In place of a role, each carries a label from 0 to 7, its **address**, and in place of a meaning it has a **payload** of 8 random numbers, new in every example.
 # A last token names three addresses, and has to come out holding those three payloads, in order. An address is written like a role, as a 1 in one of 8 dimensions, so with room for an address, a payload and three requests, a token is only 40 wide.
+
+# %% [markdown] tags=["talk", "3h"]
+# Give one head every chance, and let it *learn*.
+#
+# In the task `Lookup`, it must fetch three **payloads** of 8 random numbers, by address.
 
 # %% tags=["picture", "varies"]
 torch.manual_seed(SEED)
@@ -229,6 +257,9 @@ def trained(n_heads: int, d_head: int, steps: int = 200) -> tuple[float, list]:
 by_width = {d_head: trained(1, d_head)[0] for d_head in [2, 4, 8, 16, 64, 256]}
 patient, _ = trained(1, 24, steps=2000)  # ten times the training
 
+# %% [markdown] tags=["talk", "3h"]
+# Width helps until one payload fits, and then buys nothing.
+
 # %% tags=["picture", "varies"]
 title = "One head stops at a third of the answer, however wide it is"
 axes = {"y": "share of the answer recovered", "y_range": (0, 1.05), "log_x": True}
@@ -258,6 +289,9 @@ claim("Ten times the training ends at a third too.", patient, above=0.303, below
 #
 # The head's width is the number of columns in $W^V$. So the width only comes into it *after* the tokens have been added into one mixture, and a blend is just that mixture seen through $W^V$. Here is what mixing does to three payloads.
 
+# %% [markdown] tags=["talk", "3h"]
+# Why a third? The tokens are added up *before* the width comes into it, and no matrix can find three numbers from their total.
+
 # %% tags=["picture", "varies"]
 rows = {f"the payload at {address}": payloads[address] for address in asked}
 rows["their total"] = payloads[asked].sum(dim=0)
@@ -271,11 +305,17 @@ show.ledger(rows, places, "Twenty-four numbers go in, and eight come out", adds_
 # What the head lacks, then, is more mixtures, and each further head makes one. To be fair to the single head, we fix the total width at 48 and divide it: one head of 48, two of 24, three of 16.
 # Every one of these layers has the same number of parameters.
 
+# %% [markdown] tags=["talk", "3h"]
+# ### Now divide a width of 48 among several heads
+
 # %% [markdown] tags=["predict"]
 # > **Predict.** We go on to twelve heads. Each is only 4 wide, so it cannot hold even one payload. Do they recover nearly all of the answer, about half, or about a third?
 
 # %%
 runs = {n_heads: trained(n_heads, 48 // n_heads) for n_heads in [1, 2, 3, 12]}
+
+# %% [markdown] tags=["talk", "3h"]
+# Nearly all. Each head adds a mixture, and narrow heads carry a payload between them.
 
 # %% tags=["result", "varies"]
 by_heads = {n_heads: share for n_heads, (share, _) in runs.items()}
@@ -361,6 +401,9 @@ one = {d_head: held_out_loss(1, d_head) for d_head in [16, 64, 256]}
 # %%
 four = held_out_loss(n_heads=4, d_head=16)
 
+# %% [markdown] tags=["talk", "3h"]
+# A small model guesses the next character, and its error is the **loss**. Four narrow heads beat one with four times their parameters.
+
 # %% tags=["result", "varies"]
 losses = {"one head of 64": one[64], "one head of 256": one[256], "four heads of 16": four}
 gains = {f"{name} (loss {loss:.3f})": one[16] - loss for name, loss in losses.items()}
@@ -389,6 +432,9 @@ claim("Widening from 16 to 256 does help.", one[16] - one[256], above=0.05)
 
 # %% [markdown] tags=["3h"]
 # ## Check yourself
+
+# %% [markdown] tags=["talk", "3h"]
+# ### Hands up
 
 # %% [markdown] tags=["quiz"]
 # **1.** `Lookup` has 4 requests. You train 2 heads, each 512 wide. What share of the answer do they recover?

@@ -32,6 +32,11 @@ attention, side_by_side = recall("attention"), recall("side_by_side")
 # A computer does one large product much faster than many small ones. So we lay the heads' query matrices side by side, as we did to make lesson 02's wide head, and multiply once.
 # Each column of a product depends only on the same column of the matrix, so every head's queries come out just as they were, in a band of their own.
 
+# %% [markdown] tags=["talk", "90m", "3h"]
+# Real models have no loop over heads.
+#
+# The heads' matrices lie side by side, and one product gives each head a **band**.
+
 # %% tags=["picture"]
 cat = CatStory("The hungry cat under the table waited")
 show.product(
@@ -61,8 +66,16 @@ claim("Head 1's queries are columns 3 to 5.", torch.equal(q[..., 3:6], x @ cat.h
 #
 # We have `(batch, position, n_heads * d_head)`, and want `(batch, n_heads, position, d_head)`. The method `reshape` turns a tensor into any shape with as many numbers, so it looks like the tool for the job.
 
+# %% [markdown] tags=["talk", "90m", "3h"]
+# ### Each head needs an axis of its own
+#
+# We want `(batch, n_heads, position, d_head)`.
+
 # %% [markdown] tags=["predict"]
 # > **Predict.** Take the queries of the four tokens "The hungry cat waited", and reshape them from `(1, 4, 9)` to `(1, 3, 4, 3)`. Head 0 gets four rows. Which tokens do they come from?
+
+# %% [markdown] tags=["talk", "90m", "3h"]
+# "The", "The", "The" and "hungry", with no error. `reshape` never moves a number.
 
 # %% tags=["result"]
 labels = torch.arange(12).repeat_interleave(3).reshape(1, 4, 9)  # a number for each band
@@ -85,6 +98,9 @@ show_heads(reshaped, "reshape", "Right shape, wrong pieces: head 0 should have t
 # %% [markdown] tags=["slide"]
 # `reshape` never moves a number. It reads them off in order, row by row, and only changes where the breaks fall. That is just right for cutting each row into bands, which gives `(batch, position, n_heads, d_head)`: token by token, and within each token, head by head. We need head by head, and within each head, token by token. That is a change of order, and takes `transpose(i, j)`, which swaps two axes.
 
+# %% [markdown] tags=["talk", "90m", "3h"]
+# First cut each row into bands, and then swap two axes.
+
 # %% tags=["picture"]
 dealt = labels.unflatten(-1, (3, 3)).movedim(2, 1)
 show_heads(dealt, "split_heads", "Each head gets its own band of every token's query")
@@ -93,6 +109,11 @@ show_heads(dealt, "split_heads", "Each head gets its own band of every token's q
 # ### Exercise: split
 #
 # Do that for any projection and any number of heads: first cut, and then swap.
+
+# %% [markdown] tags=["talk", "90m", "3h"]
+# ### Your turn: split
+#
+# Cut with `reshape`, and swap with `transpose`.
 
 # %% tags=["exercise"]
 from course_utils.core import split_heads
@@ -120,6 +141,9 @@ from course_utils.core import merge_heads
 #
 # GPT-2, like most models, chooses its heads so that their widths add up to the token's: 12 × 64 = 768. That is only a convention, and the cat's add up to 9, for a token of 12.
 
+# %% [markdown] tags=["talk", "90m", "3h"]
+# $$\text{MultiHead} = \text{Concat}(\text{head}_1, \dots, \text{head}_h)\, W^O$$
+
 # %% [markdown] tags=["diagram"]
 # ![The five steps. x is projected to q, k and v. Each is split into a band for each head. Each head makes its own pattern and blends. The blends are joined, and w_o makes the write. The shapes are given for the cat's layer and for GPT-2's.](../../images/layer_steps.svg)
 
@@ -128,6 +152,11 @@ from course_utils.core import merge_heads
 #
 # Give the same write as `side_by_side`, from the joined matrices and with no loop. This is the function that will run GPT-2 in lesson 07. Inside a model `d_out`
 # equals `d_model`, so that the write can be added to the residual stream, but do not rely on that.
+
+# %% [markdown] tags=["talk", "90m", "3h"]
+# ### Your turn: the layer
+#
+# Project, split, attend, merge, write. This function will run GPT-2.
 
 # %% tags=["exercise"]
 from course_utils.core import multi_head_attention
@@ -168,6 +197,11 @@ claim("It equals PyTorch's nn.MultiheadAttention.", torch.allclose(ours, theirs,
 #
 # Now we run `multi_head_attention` on the cat's four matrices, first with `n_heads=1`. At the top of the picture are the matrices. Below them is the head: whom it reads for "waited", what it brings back, and what `w_o` makes of that. It is lesson 02's wide head again, and it says that the doer is as wooden as it is furry.
 
+# %% [markdown] tags=["talk", "90m", "3h"]
+# Your layer, with `n_heads=1`.
+#
+# Keep an eye on the dots in the matrices.
+
 
 # %% tags=["picture"]
 def layer_picture(weights: list[Tensor], n_heads: int, title: str) -> show.Picture:
@@ -200,6 +234,11 @@ layer_picture([w_q, w_k, w_v, w_o], 1, "Uncut, the four matrices give one blur")
 
 # %% [markdown] tags=["slide"]
 # In the explorer you choose `n_heads`, and it starts at 3. <span class="in-jupyter">Leave the other two menus until we come to them.</span>
+
+# %% [markdown] tags=["talk", "90m", "3h"]
+# Now `n_heads=3`, and no dot has moved.
+#
+# The cuts decide **which dimensions share a softmax**.
 
 
 # %% tags=["explorer", "readme-figure"]
@@ -237,8 +276,18 @@ show.explore(cut_the_layer, n_heads=[3, 1, 9], cut=cuts, remove=bands)
 #
 # Since the widths usually add up, it is often said that each head gets a slice of the token's vector. The explorer's menu `cut` builds a layer that really works that way: head 0 sees only the first four features of `x`, head 1 the next four, and head 2 the last four. The rows that a head loses are drawn in cream.
 
+# %% [markdown] tags=["talk", "90m", "3h"]
+# ### What is split?
+#
+# It is often said that each head gets a slice of the token. Let us build that.
+
 # %% [markdown] tags=["predict"]
 # > **Predict.** With a third of `x` for each head, how many of the three answers still reach "waited"?
+
+# %% [markdown] tags=["talk", "90m", "3h"]
+# None. A head needs a word's role to find it, and its meaning to fetch.
+#
+# So **`x` is never split**. Only the projections' results are.
 
 # %% tags=["result"]
 sliced = [reading_a_slice(w, 3) for w in (w_q, w_k, w_v)] + [w_o]
@@ -262,6 +311,9 @@ claim(
 # ### What is `w_o` for?
 #
 # A head's blend is in the head's own terms. "Furry 9" does not say whether the doer or the setting is furry, and only the head that it came from can tell you that. So `w_o` has a band of *rows* for each head, which says where in the token that head's findings belong.
+
+# %% [markdown] tags=["talk", "90m", "3h"]
+# What is `w_o` for? Each head has a band of its rows, which says where that head's answer belongs.
 
 # %% tags=["picture"]
 joined, _ = multi_head_attention(x, w_q, w_k, w_v, torch.eye(9), 3)
@@ -325,6 +377,9 @@ claim("96 heads have 96 times as much pattern.", ratio == 96)
 #
 # We set our heads by hand. GPT-2 has 144, 12 in each of its 12 blocks, and they learned from nothing but guessing the next token. We gave it our sentence, and saved the three heads in which "waited" gives the most weight to "cat", to "hungry" and to "table". "Head 4.3" means block 4, head 3.
 
+# %% [markdown] tags=["talk", "90m", "3h"]
+# Nobody set these by hand. They are the best matches among 144 heads, so do not be quick to name them.
+
 # %% tags=["picture"]
 lanes = [show.Lane(f"head {b}.{h}", cat.words, row) for (b, h), row in GPT2_ON_THE_CAT.items()]
 show.arcs(lanes, 'In different heads of GPT-2, "waited" reads different words')
@@ -369,6 +424,11 @@ show.arcs(lanes, 'In different heads of GPT-2, "waited" reads different words')
 # - **What is split** is the result of the projections. Every head reads the whole token, and may write to the whole token.
 # - **Several heads** give a token several mixtures, for no more parameters. The price is that each is narrower.
 # - **`w_o`** has a band of rows for each head, which puts its findings in their place. The layer's write is the sum of the heads' writes.
+
+# %% [markdown] tags=["talk", "3h"]
+# ## A break of ten minutes
+#
+# Save your notebooks first, so that lesson 07 finds your layer.
 
 # %% [markdown] tags=["3h"]
 # Heads side by side cannot use each other's answers, but a head in the next block can, since it reads what they wrote. In [lesson 04](04_induction_circuits.ipynb), two heads in a row do something that looks like learning. The first of them reads the token just before, as head 4.11 does.

@@ -5,6 +5,9 @@
 #
 # **How can a model finish a name that it has never seen before?**
 
+# %% [markdown] tags=["talk", "3h"]
+# Look back for this word, and take what came after it. That rule is called **induction**.
+
 # %% [markdown] tags=["diagram", "3h"]
 # ![An arc leads to the second "Okafor" from "Lindqvist", the word that followed the first.](../../images/finishing_a_name.png)
 
@@ -39,6 +42,9 @@ multi_head_attention = recall("multi_head_attention")
 #
 # To read B it has to match B, and nothing in B's vector says "I came after A". More heads side by side would not help, since they all read the same vectors.
 
+# %% [markdown] tags=["talk", "3h"]
+# A head takes its value from the token whose key matched. It cannot match one token and read the next.
+
 # %% tags=["picture"]
 is_an_a = torch.tensor([1.0, 0, 0, 1])
 lane = show.Lane("one head", list("ABCA"), (100 * is_an_a).softmax(dim=-1), "who is an A?")
@@ -47,6 +53,9 @@ show.arcs([lane], "Asking for an A finds the As, and so can only guess A")
 # %% [markdown] tags=["slide"]
 # So we put it there. A first head goes along the sequence and leaves a note in every token, saying which token came before it. A second head, in the next block, makes its keys from those notes.
 # Now the last A can ask "who came after an A?", and B's key answers. Heads that work together like this are called a **circuit**.
+
+# %% [markdown] tags=["talk", "3h"]
+# So one head leaves a note of the token before, and a head in the next block searches the notes. Together they are a **circuit**.
 
 # %% [markdown] tags=["diagram"]
 # ![The induction circuit. In block 0, each token is copied into a note in the next, so B's vector records that it follows A. In block 1, the second A looks for a token that follows A, finds B, and copies it as its guess.](../../images/induction_circuit.svg)
@@ -138,6 +147,9 @@ claim("The last token's guess is B.", (after @ guess)[-1, vocabulary.index("B")]
 
 # %% [markdown] tags=["slide"]
 # The last row asks for its own token, A, and the only row with A under `previous` is B's. Tokens with nothing to match get an average as their guess. Nothing in these matrices mentions A or B, so they work on any words. The picture runs the two heads in turn, and prints under each word what its vector holds afterwards. <span class="in-jupyter">Type some words, and press Enter. Try `red fox red hen red`, in which two words have an equal claim.</span>
+
+# %% [markdown] tags=["talk", "3h"]
+# Nothing in the matrices mentions these words, so the circuit works on any.
 
 
 # %% tags=["explorer"]

@@ -3,6 +3,9 @@
 #
 # **To write its thousandth token, must a model work through the first 999 again?**
 
+# %% [markdown] tags=["talk", "3h"]
+# A model writes one token at a time, and so far each step starts again from the first word.
+
 # %% [markdown] tags=["diagram", "3h"]
 # ![A table with a row for each step of writing the cat's sentence. In each row one word is new, and all the words before it are worked out again.](../../images/the_same_work_again.png)
 
@@ -48,6 +51,11 @@ show.whole_head(
 #
 # Only the new row has to be worked out. It needs its own query, and the key and value of *every* token, but no old query, whatever those asked for. Nor are the old blends needed, since the next token is guessed from the last row alone.
 
+# %% [markdown] tags=["talk", "3h"]
+# The mask hides a new token from the old rows, so they are finished.
+#
+# The new row needs their keys and values, and no old query.
+
 # %% tags=["picture"]
 q, k, v = (cat.x @ w for w in cat.heads[0])
 blends, pattern = attention(q, k, v)
@@ -64,6 +72,9 @@ claim("Its own query alone gives its blend.", torch.allclose(alone, blends[-1:])
 # ## Build the cache
 #
 # Here is that one step, as a picture and then in code. Only the new token's row of `x` is multiplied by anything.
+
+# %% [markdown] tags=["talk", "3h"]
+# So we keep the keys and values, in the **KV cache**. Every head of every block has one.
 
 # %% [markdown] tags=["diagram"]
 # ![One step with a cache. The new token makes one query, one key and one value. The key and value join the cache, the query reads the whole cache, and the query is then thrown away.](../../images/kv_cache.svg)
@@ -84,6 +95,11 @@ blend.round()
 #
 # A layer's cache is a pair, `(keys, values)`, or `None` before the first token. Return a new pair, and
 # leave the old one as it is.
+
+# %% [markdown] tags=["talk", "3h"]
+# ### Your turn: add to the cache
+#
+# Return a new pair, and leave the old one as it is.
 
 # %% tags=["exercise"]
 from course_utils.core import extend_cache
@@ -327,6 +343,11 @@ claim(
 #
 # The bars show those seven conversations in other published models. (They ignore `context`, the longest text that each was built for.)
 
+# %% [markdown] tags=["talk", "3h"]
+# The bill is memory. Here are seven conversations of 4,096 tokens.
+#
+# Why does Llama 3 8B need a quarter of what Llama 2 7B does?
+
 
 # %% tags=["explorer"]
 def budget(
@@ -365,6 +386,9 @@ show.explore(
 
 # %% [markdown] tags=["3h"]
 # ## Check yourself
+
+# %% [markdown] tags=["talk", "3h"]
+# ### Hands up
 
 # %% [markdown] tags=["quiz"]
 # **1.** Why are queries not cached?

@@ -38,6 +38,9 @@ cat = CatStory("The hungry cat under the table waited")
 q, k, v = (split_heads(cat.x[None] @ w, 3) for w in cat.joined())  # each (1, 3, 7, 3)
 blends, pattern = attention(q, k, v)
 
+# %% [markdown] tags=["talk", "3h"]
+# Picture a head's cache as a shelf. The cat's heads differ only in what they *ask*.
+
 # %% tags=["picture"]
 about = {"words": cat.words, "asks": cat.questions}
 title = "The three heads cache exactly the same keys and values"
@@ -46,6 +49,9 @@ show.head_groups([0, 1, 2], pattern[0, :, -1], title, keys=k[0], values=v[0], **
 # %% [markdown] tags=["slide"]
 # The shelves are identical. In every head a word announces its role and offers its meaning, and the heads differ only in what they *ask*. Readers who borrow different books do not each need their own library.
 # So we keep one shelf, and wire all three queries to it.
+
+# %% [markdown] tags=["talk", "3h"]
+# Each **query head** keeps its own softmax. They share one **KV head**.
 
 # %% tags=["picture"]
 one_k, one_v = k[:, :1], v[:, :1]
@@ -60,6 +66,9 @@ claim("Every head's blend is exactly what it was.", torch.equal(shared, blends))
 #
 # From now on we count two kinds of head. There are `n_heads` **query heads**, each of which makes a pattern, and `n_kv_heads` KV heads, each of which is a shelf. The query heads are divided into equal groups of neighbours, and each group reads one shelf.
 
+# %% [markdown] tags=["talk", "3h"]
+# In **grouped-query attention**, neighbours share a KV head. Llama 3 8B has 8 for its 32 query heads, so a quarter of the cache.
+
 # %% [markdown] tags=["diagram"]
 # ![Eight query heads over eight, two and one KV heads: multi-head, grouped-query and multi-query attention. Only the KV heads are cached.](../../images/grouped_query.svg)
 
@@ -72,6 +81,11 @@ claim("Every head's blend is exactly what it was.", torch.equal(shared, blends))
 #
 # The simplest way to run it hands your `attention` what it expects, by giving every query head a copy of its group's keys and values. With `t = torch.tensor([0, 1])`, compare `t.repeat(4)` and
 # `t.repeat_interleave(4)`, and use the one that matches the picture. The other gives the right shape, and can pair query heads with the wrong KV heads.
+
+# %% [markdown] tags=["talk", "3h"]
+# ### Your turn: copy the KV heads
+#
+# Neighbours share. Is that `repeat`, or `repeat_interleave`?
 
 # %% tags=["exercise"]
 from course_utils.core import repeat_kv
@@ -109,6 +123,9 @@ show.explore(share, n_kv_heads=kinds)
 # The cat's heads read different *words*, but they all wanted the same *part* of a word, its meaning. To see what happens when they want different parts, we go back to lesson 02's `Lookup`, in which the last token fetches payloads of 8 numbers by address.
 #
 # This time it makes four requests, with four query heads that are each 8 wide. And every token holds four payloads, called its *fields*, as a word has a meaning, a tense, a number and a spelling. There are two versions of the task.
+
+# %% [markdown] tags=["talk", "3h"]
+# Is sharing free? Give each token four payloads, or *fields*, and train four query heads on two tasks.
 
 # %% tags=["picture"]
 wanted = {"the same field": torch.eye(4)[[0, 0, 0, 0]], "four different fields": torch.eye(4)}
@@ -160,6 +177,9 @@ tasks = {
     "four different fields": Lookup(n_requests=4, fields=(0, 1, 2, 3)),
 }
 
+# %% [markdown] tags=["talk", "3h"]
+# ### Hands up
+
 # %% [markdown] tags=["predict"]
 # > **Predict.** With a KV head each, the four query heads recover all of the answer, in both tasks. How much do they recover in each, if they share a single KV head? <span class="in-jupyter">(About 10 seconds a cell.)</span>
 
@@ -168,6 +188,9 @@ same = {n: better_of_two(tasks["the same field"], n) for n in [1, 2, 4]}
 
 # %%
 different = {n: better_of_two(tasks["four different fields"], n) for n in [1, 2, 4]}
+
+# %% [markdown] tags=["talk", "3h"]
+# Query heads set how many mixtures a token can fetch. KV heads set how much it can offer.
 
 # %% tags=["result", "varies"]
 lines = {

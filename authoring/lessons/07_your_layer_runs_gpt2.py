@@ -5,6 +5,9 @@
 #
 # **Is the layer that you wrote the real thing?**
 
+# %% [markdown] tags=["talk", "90m", "3h"]
+# It is the cat's layer, with 768 dimensions and 12 heads. So your function should run it, unchanged.
+
 # %% [markdown] tags=["diagram", "90m", "3h"]
 # ![One of GPT-2's attention layers. Twelve heads each read the whole residual stream. Their blends are joined and multiplied by w_o, and one write is added back to the stream.](../../images/many_heads.svg)
 
@@ -106,6 +109,9 @@ claim("The extra 1 does the work of the bias.", same)
 #
 # And since every write makes the residual stream larger, each part reads it through a **norm**, which brings a vector back to a steady size. GPT-2's subtracts the mean of the vector's entries, divides by their typical size, and then multiplies each by a learned *gain* and adds a learned bias. Both parts treat each token alone, and we supply both.
 
+# %% [markdown] tags=["talk", "90m", "3h"]
+# Your layer goes in `attend`, in all 12 blocks. We supply the **norms**, which steady a vector's size, and the **MLP**.
+
 # %% [markdown] tags=["diagram"]
 # ![One block of GPT-2. A branch leaves the residual stream, goes through norm_1 and attend, and is added back. A second branch then goes through norm_2 and mlp, and is added back.](../../images/block.svg)
 
@@ -160,6 +166,11 @@ def forward(tokens: Tensor, layer: Callable = multi_head_attention) -> Tensor:
 #
 # We run the model on `prompt`, our sentence's tokens, add its top guess, and repeat.
 
+# %% [markdown] tags=["talk", "90m", "3h"]
+# ## GPT-2 writes, through your layer
+#
+# We give it the cat's seven words, and add its top guess, again and again.
+
 
 # %% tags=["slide"]
 def write_on(tokens: Tensor, n_new: int, layer: Callable = multi_head_attention) -> Tensor:
@@ -173,6 +184,9 @@ print(gpt2.decode(story))
 
 # %% [markdown] tags=["slide"]
 # So that is what the cat was waiting for. The word "food" was guessed from the row of the last "the", which by itself knows nothing of cats. We can test that with lesson 00's other sentence, "The empty boat beside the pier waited for the". The last three tokens are the same, so any difference has come through your layer.
+
+# %% [markdown] tags=["talk", "90m", "3h"]
+# The last three tokens are the same, so the cat and the boat reached the guess through your layer.
 
 # %% tags=["picture"]
 starts = {"cat": "The hungry cat under the table", "boat": "The empty boat beside the pier"}
