@@ -1,11 +1,14 @@
+import io
+
 import ipywidgets
 import matplotlib
 import pytest
 import torch
+from PIL import Image, ImageColor
 
 from authoring.editions import ROOT
 from course_utils import visuals as show
-from course_utils.visuals import _head_maps, _sheets, _widgets
+from course_utils.visuals import _atlas, _colours, _head_maps, _sheets, _widgets
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 AWKWARD = ["<b>", r"$\frac$", "🐈", "猫", "a\nb"]
@@ -155,6 +158,13 @@ def test_an_atlas_of_patterns_takes_generators_and_scores():
     scores = {"corner": lambda pattern, tokens: pattern[-1, 0], "table": [[3.0]]}
     view = show.atlas_of((block for block in CAUSAL), iter("ab"), scores=scores).view
     assert view["scores"][-2:] == [["corner", [0.5]], ["table", [3.0]]]
+
+
+def test_the_atlases_still_picture_has_grey_lines_between_its_heads():
+    blank = torch.eye(8).expand(3, 3, 8, 8)  # white, but for the diagonal
+    png = _atlas._snapshot(show.atlas_of(blank, "abcdefgh")._data, 0, 0).png
+    colours = {colour: n for n, colour in Image.open(io.BytesIO(png)).getcolors(2**24)}
+    assert colours.get(ImageColor.getrgb(_colours.MUTED), 0) > 10_000
 
 
 def test_save_says_where_and_overwrites_only_an_atlas(tmp_path, capsys):

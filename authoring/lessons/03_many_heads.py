@@ -236,7 +236,7 @@ layer_picture([w_q, w_k, w_v, w_o], 1, "Uncut, the four matrices give one blur")
 # In the explorer you choose `n_heads`, and it starts at 3. <span class="in-jupyter">Leave the other two menus until we come to them.</span>
 
 # %% [markdown] tags=["talk", "90m", "3h"]
-# Now `n_heads=3`, and no dot has moved.
+# Change `n_heads`, and no dot moves.
 #
 # The cuts decide **which dimensions share a softmax**.
 

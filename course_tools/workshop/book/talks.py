@@ -16,7 +16,7 @@ from course_tools.workshop.book.markup import markdown
 from course_tools.workshop.book.slides import Slide, code, figures, printed, without_docstrings
 from course_tools.workshop.handouts import tags_of
 
-_NARROWEST_ABOVE_ITS_WORDS = 1.85  # width over height. A taller picture is larger beside them.
+_NARROWEST_ABOVE_ITS_WORDS = 1.9  # width over height. A taller picture is larger beside them.
 
 
 def talk(lessons: list[list[Any]], route: str) -> Iterator[Slide]:

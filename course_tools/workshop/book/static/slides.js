@@ -25,8 +25,8 @@ function move(step) {
 
 // Tab goes round the slide in view, and so never scrolls to another.
 function tabRound(slide, step) {
-  const controls = [...slide.querySelectorAll("a, button, input, select, summary, [tabindex='0']")];
-  const stops = [slide, ...controls.filter((control) => control.checkVisibility())];
+  const controls = [...slide.querySelectorAll("a, button, input, select, summary, [tabindex]")];
+  const stops = [slide, ...controls.filter((control) => control.tabIndex >= 0 && control.checkVisibility())];
   const now = Math.max(0, stops.indexOf(document.activeElement));
   stops.at((now + step) % stops.length).focus({ preventScroll: true });
   wasPointedAt = false;
