@@ -162,7 +162,7 @@ def test_an_atlas_of_patterns_takes_generators_and_scores():
 
 def test_the_atlases_still_picture_has_grey_lines_between_its_heads():
     blank = torch.eye(8).expand(3, 3, 8, 8)  # white, but for the diagonal
-    png = _atlas._snapshot(show.atlas_of(blank, "abcdefgh")._data, 0, 0).png
+    png = _atlas._snapshot(show.atlas_of(blank, list("abcdefgh"))._data, 0, 0).png
     colours = {colour: n for n, colour in Image.open(io.BytesIO(png)).getcolors(2**24)}
     assert colours.get(ImageColor.getrgb(_colours.MUTED), 0) > 10_000
 
