@@ -7,8 +7,9 @@ import pytest
 from nbformat.v4 import new_code_cell, new_notebook
 
 from authoring import routes
-from authoring.editions import LESSONS, edition, notebook_path, solution, tagged
+from authoring.editions import LESSONS, ROOT, edition, notebook_path, solution, tagged
 from authoring.running import run
+from course_tools.exercises.catalogue import EXERCISES
 from course_tools.workshop.handouts import ROUTES, tags_of
 from course_utils import cli
 from course_utils.exercises import check, recall, report
@@ -115,16 +116,32 @@ def test_a_route_reports_on_its_own_exercises(tmp_path, monkeypatch, capsys):
     assert "your route leaves it out" in said
 
 
-@pytest.mark.parametrize("solutions", ["--solutions", "--no-solutions"])
-def test_a_given_function_can_be_read(tmp_path, solutions):
-    text = "\n".join(c.source for c in laid_out(tmp_path, "--route", "3h", solutions)["04"])
+def test_a_given_function_can_be_read(tmp_path):
+    text = "\n".join(c.source for c in laid_out(tmp_path, "--route", "3h")["04"])
     assert "here is our `induction_head(token, previous, guess)`" in text
     assert solution("induction_head") in text
-    text = "\n".join(
-        c.source for c in laid_out(tmp_path, solutions, "--lessons", "1", "3")["03"]
-    )
+    text = "\n".join(c.source for c in laid_out(tmp_path, "--lessons", "1", "3")["03"])
     assert solution("side_by_side") in text
     assert solution("attention") not in text  # which is theirs to write, in lesson 01
+
+
+@pytest.mark.parametrize("choice", ["--route all", "--route 3h", "--lessons 3 6 13 19"])
+def test_a_handout_prints_no_solution_of_any_lesson(choice, tmp_path, capsys):
+    books = laid_out(tmp_path, "--no-solutions", *choice.split())
+    text = "\n".join(cell.source for cells in books.values() for cell in cells)
+    assert [name for name in EXERCISES if solution(name) in text] == []
+    assert "still holds" not in capsys.readouterr().out
+
+
+def test_lessons_that_are_not_on_the_route_are_named_and_nothing_is_lost(tmp_path, capsys):
+    none_of_them = ["--no-launch", "--lessons", "4", "--route", "90m"]
+    assert cli.main(["start", str(tmp_path / "new"), *none_of_them]) == 1
+    assert "has only lessons 0, 1, 2, 3, 7." in capsys.readouterr().err
+    assert not (tmp_path / "new").exists()
+    assert list(laid_out(tmp_path, "--lessons", "3", "4", "--route", "90m")) == ["03"]
+    assert "Left out: 4." in capsys.readouterr().out
+    assert cli.main(["start", str(tmp_path), *none_of_them]) == 1
+    assert list(laid_out(tmp_path)) == ["03"]
 
 
 def links_in(path):
@@ -206,3 +223,15 @@ def test_without_folding_no_cell_shows_a_result_and_the_lesson_still_runs(tmp_pa
     for cell in hidden:
         assert any("image/png" in output.get("data", {}) for output in cell.outputs)
         assert not any(output.output_type == "error" for output in cell.outputs)
+
+
+@pytest.mark.docs
+def test_the_teaching_guide_has_the_routes_minutes_and_its_columns_add_up():
+    guide = (ROOT / "docs/teaching.md").read_text("utf-8")
+    rows = re.findall(r"(?m)^\| (\d\d) \|[^|]+\| ?(\d*) \| (\d+) \|", guide)
+    totals = re.search(r"In all\*\* \| \*\*(\d+)\*\* \| \*\*(\d+)", guide)
+    for column, route in enumerate(ROUTES, 1):
+        stated = {row[0]: int(row[column]) for row in rows if row[column]}
+        on_it = {n.name[:2]: cells for n in LESSONS if (cells := routes.cells_on(route, n))}
+        assert stated == {n: round(routes.minutes(cells)) for n, cells in on_it.items()}
+        assert sum(stated.values()) == int(totals[column])
