@@ -18,8 +18,8 @@ def audited(family: str, kernel: str, bug: Bug | None, seed: int) -> Audit:
     return audit(
         call,
         torch.randn(2, 8, 64),
-        padded=call,
-        cached=lambda x, cache: call(x, None, cache),
+        padded=lambda x, real: call(x, None, real),
+        cached=call,
         reference=caller(tiny_model(family, "eager", seed)),
         expect=MEANT.get(family, ()),
     )

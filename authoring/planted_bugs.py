@@ -23,16 +23,18 @@ CONFIGS: dict[str, dict[str, Any]] = {
     "mistral": _GROUPED | {"sliding_window": WINDOW},
     "qwen3": _GROUPED,
     "gemma3_text": _GROUPED | _SLIDING | {"query_pre_attn_scalar": 16},
+    "gemma2": _GROUPED | _SLIDING | {"query_pre_attn_scalar": 16},
     "gpt_oss": _GROUPED | _SLIDING | {"num_local_experts": 2, "num_experts_per_tok": 2},
     "deepseek_v3": _LATENT
     | {"qk_rope_head_dim": 8, "max_position_embeddings": 163840}
     | {"rope_parameters": _YARN | {"original_max_position_embeddings": 4096}},
 }
+_ONLY_EAGER = ("gpt_oss", "gemma2")  # the fused kernel has neither sinks nor a soft cap
 LAYERS = [
     (family, kernel)
     for family in CONFIGS
     for kernel in ("eager", "sdpa")
-    if (family, kernel) != ("gpt_oss", "sdpa")  # the library has none
+    if kernel == "eager" or family not in _ONLY_EAGER
 ]
 
 
@@ -48,7 +50,7 @@ def tiny_model(family: str, kernel: str, seed: int) -> Any:
 
 @dataclass(frozen=True)
 class Bug:
-    """A bug is a change to the attention's arguments, to the rotation, or to the model.
+    """A bug is a change to the attention's arguments, the rotation, the model or its inputs.
 
     `stage` is where the layer should first part from a healthy one, on a whole text in eval.
     """
@@ -57,6 +59,7 @@ class Bug:
     arguments: Callable[[Any], dict] | None = None
     rotation: Callable | None = None
     model: Callable[[Any], Any] | None = None
+    inputs: Callable[[Any], dict] | None = None
     only: tuple[str, ...] = ()  # the families or kernels that it fits, if not all
 
     def fits(self, family: str, kernel: str) -> bool:
@@ -79,6 +82,15 @@ def _zeroed_pads(a: Any) -> dict:
 def _other_layout(turn: Callable, q: Tensor, k: Tensor, cos: Tensor, sin: Tensor) -> tuple:
     order = torch.arange(q.shape[-1]).view(-1, 2).T.flatten()
     return tuple(t[..., order.argsort()] for t in turn(q[..., order], k[..., order], cos, sin))
+
+
+def _keys_in_another_layout(turn: Callable, q: Tensor, k: Tensor, *angles: Tensor) -> tuple:
+    return turn(q, k, *angles)[0], _other_layout(turn, q, k, *angles)[1]
+
+
+def _angles_in_another_layout(turn: Callable, q: Tensor, k: Tensor, *angles: Tensor) -> tuple:
+    interleaved = (each.chunk(2, dim=-1)[0].repeat_interleave(2, dim=-1) for each in angles)
+    return turn(q, k, *interleaved)
 
 
 def _queries_one_on(turn: Callable, q: Tensor, k: Tensor, cos: Tensor, sin: Tensor) -> tuple:
@@ -104,6 +116,26 @@ def _positions_restart(model: Any) -> None:
     model.rotary_emb.forward = from_zero
 
 
+def _pads_forgotten(a: Any) -> dict:
+    return {"attention_mask": None} if a.n_cached else {}
+
+
+def _pads_of_new_tokens(a: Any) -> dict:
+    return {} if a.real is None else {"attention_mask": a.real[:, a.n_cached :]}
+
+
+def _pads_counted_in_steps(a: Any) -> dict:
+    return {"position_ids": None} if a.n_cached else {}
+
+
+def _pads_counted_in_the_prompt(a: Any) -> dict:
+    return {} if a.n_cached else {"position_ids": None}
+
+
+def _no_cap_in_steps(a: Any) -> dict:
+    return {"softcap": None} if len(a.back) < a.k.shape[2] else {}
+
+
 def _no_qk_norm(model: Any) -> None:
     model.layers[0].self_attn.q_norm = model.layers[0].self_attn.k_norm = nn.Identity()
 
@@ -119,8 +151,9 @@ def _in_a_plain_list(model: Any) -> None:
     attention.o_proj = lambda blends: attention.projections[0](blends)
 
 
-_SHARED = ("llama", "mistral", "qwen3", "gemma3_text", "gpt_oss")
-_WINDOWED = ("mistral", "gemma3_text", "gpt_oss")
+_SHARED = ("llama", "mistral", "qwen3", "gemma3_text", "gemma2", "gpt_oss")
+_HALVES = ("llama", "mistral", "qwen3", "gemma3_text", "gemma2")  # with each angle twice
+_WINDOWED = ("mistral", "gemma3_text", "gemma2", "gpt_oss")
 BUGS = {
     "rotary layout": Bug("queries", rotation=_other_layout),
     "rotary absent": Bug("queries", rotation=lambda turn, q, k, *angles: (q, k)),
@@ -129,6 +162,16 @@ BUGS = {
     "rotary base": Bug("queries", model=_other_base),
     "queries one position on": Bug("queries", rotation=_queries_one_on),
     "positions restart in the cache": Bug(None, model=_positions_restart),
+    "keys in another rotary layout": Bug("keys", rotation=_keys_in_another_layout),
+    "angles in another layout": Bug(
+        "queries", rotation=_angles_in_another_layout, only=_HALVES
+    ),
+    "pad mask dropped after the prompt": Bug(None, inputs=_pads_forgotten),
+    "pad mask cut to the new tokens": Bug(None, inputs=_pads_of_new_tokens),
+    "pads counted after the prompt": Bug(None, inputs=_pads_counted_in_steps),
+    "pads counted in the prompt": Bug(None, inputs=_pads_counted_in_the_prompt),
+    "soft cap dropped": Bug(None, lambda a: {"softcap": None}, only=("gemma2",)),
+    "soft cap dropped after the prompt": Bug(None, _no_cap_in_steps, only=("gemma2",)),
     "QK-norm skipped": Bug("queries", model=_no_qk_norm, only=("qwen3", "gemma3_text")),
     "KV heads tiled": Bug("keys", lambda a: {"share": _tiled}, only=_SHARED),
     "value heads reversed": Bug("values", lambda a: {"v": a.v.flip(1)}),
@@ -162,13 +205,13 @@ BUGS = {
 
 
 def caller(model: Any, bug: Bug | None = None) -> Callable:
-    """Return `call(x, real, cache)` for the model, with the bug planted if there is one."""
+    """Return `call(x, cache, real)` for the model, with the bug planted if there is one."""
     bug = bug or Bug(None)
     library: Any = inspect.getmodule(model)
     if bug.model:
         bug.model(model)
 
-    def call(x: Tensor, real: Tensor | None = None, cache: Any = None) -> tuple:
+    def call(x: Tensor, cache: Any = None, real: Tensor | None = None) -> tuple:
         patches: dict[str, Any] = {"torch": torch}  # patch.multiple needs at least one
         if bug.arguments:
             attend = _attention_with(bug.arguments, library, model.config, real)
@@ -177,11 +220,23 @@ def caller(model: Any, bug: Bug | None = None) -> Callable:
             name = max((n for n in vars(library) if n.startswith("apply_rotary_pos")), key=len)
             turn = getattr(library, name)
             patches[name] = mock.Mock(side_effect=lambda *given: change(turn, *given))
+        inputs = _inputs(x, cache, real, bug)
         with mock.patch.multiple(library, **patches):
-            out = model(inputs_embeds=x, attention_mask=real, cache=cache, use_cache=True)
+            out = model(inputs_embeds=x, cache=cache, use_cache=True, **inputs)
         return out.last_hidden_state, out.cache
 
     return call
+
+
+def _inputs(x: Tensor, cache: Any, real: Tensor | None, bug: Bug) -> dict:
+    """Return the mask of pads, and positions that start at each text's first real token."""
+    inputs = {"attention_mask": real}
+    if real is not None:
+        inputs["position_ids"] = (real.cumsum(1) - 1).clamp(min=0)[:, -x.shape[1] :]
+    if bug.inputs:
+        n_cached = 0 if cache is None else cache.get_seq_length()
+        inputs |= bug.inputs(SimpleNamespace(real=real, n_cached=n_cached))
+    return inputs
 
 
 def _attention_with(change: Callable, library: Any, config: Any, real: Any) -> Callable:
@@ -193,14 +248,14 @@ def _attention_with(change: Callable, library: Any, config: Any, real: Any) -> C
         keys = torch.arange(k.shape[2])
         back = keys[-q.shape[2] :, None] - keys
         allowed = back >= 0 if mask is None else mask if mask.dtype == torch.bool else mask == 0
-        is_real = (keys[None] >= 0 if real is None else real)[:, None, None]
+        is_real = (keys[None] >= 0 if real is None else real[:, -len(keys) :])[:, None, None]
         a = SimpleNamespace(k=k, v=v, allowed=allowed, real=is_real, back=back, **more)
         a.training, a.hidden = module.training, torch.finfo(q.dtype).min
         a.share = lambda heads: heads.repeat_interleave(q.shape[1] // heads.shape[1], 1)
         a.merge = lambda blends: blends
         vars(a).update(change(a))
         added = torch.where(a.allowed, 0, a.hidden).expand(len(q), 1, *back.shape)
-        more |= {"scaling": a.scaling, "dropout": a.dropout}
+        more = {name: getattr(a, name) for name in more}
         shared = SimpleNamespace(num_key_value_groups=1, training=True)
         shared.sinks = getattr(module, "sinks", None)
         blends, pattern = own(shared, q, a.share(a.k), a.share(a.v), added, **more)

@@ -6,14 +6,28 @@ from itertools import product
 import torch
 from torch import Tensor
 
-from course_tools.audit.subject import Subject, gap
-from course_tools.audit.trace import Attention
+from course_tools.audit.subject import OutOfSight, Subject, gap
+from course_tools.audit.trace import Attention, difference_in_caps
 
 Stages = dict[str, Tensor]  # each but the scale is (batch, head, position, width or key)
 
 
 def against_reference(s: Subject) -> str | None:
+    if "reference" not in s.functions:
+        raise OutOfSight(
+            "a rotary layout, an order of KV heads or any other choice that is sound but is "
+            "not the model's (pass reference=)"
+        )
     s.need_a_steady_layer()
+    seen = _difference_in_outputs(s)
+    if not seen and (seen := _difference_in_outputs(s.with_large_scores)):
+        seen = f"It shows only on large scores. {seen}"
+    theirs = s.traced(s.x, name="reference")
+    caps = difference_in_caps(s.trace, "the layer", theirs, "the reference")
+    return " ".join(sentence for sentence in (seen, caps) if sentence) or None
+
+
+def _difference_in_outputs(s: Subject) -> str | None:
     wanted = s.call("reference", s.x.clone())
     if wanted.shape != s.usual.shape:
         return (

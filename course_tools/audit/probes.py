@@ -7,17 +7,14 @@ from itertools import product
 import torch
 from torch import Tensor
 
-from course_tools.audit.module_state import contents
-from course_tools.audit.subject import CannotTell, NotAsked, Raised, Subject, errors_blamed_on
+from course_tools.audit.subject import CannotTell, NotAsked, Subject, errors_blamed_on
 
 _MOST_CUTS = 16  # places at which to part the past from the future
 _MODES = {"": False, " in training mode": True}
 
 
 def randomness(s: Subject) -> str | None:
-    if change := s.difference(
-        s.call("layer", s.x.clone()), s.call("layer", s.x.clone(), seed=1)
-    ):
+    if change := s.change_with_the_seed():
         return f"In eval mode, the same input twice gave outputs {change:.2g} apart."
     return None
 
@@ -49,7 +46,7 @@ def batch(s: Subject) -> str | None:
     x = s.x
     if len(x) == 1:
         x = s.stirred(x.repeat(2, 1, 1), torch.tensor([[False], [True]]))
-    together = _at_another_size(s, x)
+    together = s.at_another_size(x)
     for text, (mode, training) in product((0, len(x) - 1), _MODES.items()):
         is_it = torch.arange(len(x)) == text
         after = s.output(s.stirred(x, is_it[:, None]), training=training)
@@ -57,7 +54,7 @@ def batch(s: Subject) -> str | None:
             return f"Changing text {text}{mode} moved another text's output by {change:.2g}."
     if s.is_cross:  # its queries are a batch of one size
         return None
-    if change := s.difference(_at_another_size(s, x[:1]), together[:1]):
+    if change := s.difference(s.at_another_size(x[:1]), together[:1]):
         return f"A text alone and in a batch gave outputs {change:.2g} apart."
     return None
 
@@ -88,27 +85,34 @@ def padding(s: Subject) -> str | None:
     for where, _, change in _alone_and_padded(s):
         return (
             f"A text alone and{where} gave outputs {change:.2g} apart, though no pad is read. "
-            "Count positions from the first real token."
+            f"{_why_the_start_matters(s)}"
         )
     return None
+
+
+def _why_the_start_matters(s: Subject) -> str:
+    """Counting from the first real token would also hide a faulty rotation or mask."""
+    if s.trace.adds_positions:
+        return "Count the positions that are added to the tokens from the first real one."
+    return (
+        "So it matters where the text starts. Look for a rotation, bias or mask that does not "
+        "go by distance alone. Renumbering the positions would only hide that."
+    )
 
 
 def _paddings(s: Subject) -> dict[str, Tensor]:
     """Return masks that pad the last text on each side, and leave the other texts whole."""
     s.need("padded", "(x, real)")
-    n = s.x.shape[1]
-    right = torch.ones(s.x.shape[:2], dtype=torch.bool, device=s.x.device)
-    right[-1, n - max(1, n // 3) :] = False
+    right = s.pads_on_the_right()
     return {" with pads on the right": right, " with pads on the left": right.flip(1)}
 
 
 def _alone_and_padded(s: Subject) -> Iterator[tuple[str, Tensor, float]]:
     """Yield each padding under which the last text's output is not what it is alone."""
-    if randomness(s):
-        raise CannotTell("the layer gives another result each time")
+    s.need_no_randomness()
     for where, real in _paddings(s).items():
         if real[-1, 0] or s.causal:  # an encoder is padded on the right
-            alone = _at_another_size(s, s.x[:, real[-1]], real[:, real[-1]])[-1]
+            alone = s.at_another_size(s.x[:, real[-1]], real[:, real[-1]])[-1]
             padded = s.output(s.x, real)[-1]
             rows = slice(None) if len(alone) == len(padded) else real[-1]
             if change := s.difference(padded[rows], alone):
@@ -123,15 +127,6 @@ def _has_weight_on_pads(s: Subject, real: Tensor) -> bool:
         last_head = attention.pattern.reshape(-1, n, n)[-1]
         return bool(last_head[real[-1]][:, ~real[-1]].any())
     return True  # it could not be seen, and this is the likelier cause
-
-
-def _at_another_size(s: Subject, x: Tensor, real: Tensor | None = None) -> Tensor:
-    try:
-        return s.output(x, real)
-    except Raised as error:
-        raise CannotTell(
-            f"on x of shape {tuple(x.shape)}, {error}. Let it take any batch size and length"
-        ) from error
 
 
 def overflow(s: Subject) -> str | None:
@@ -164,39 +159,6 @@ def empty_rows(s: Subject) -> str | None:
     return None
 
 
-def cache(s: Subject) -> str | None:
-    s.need("cached", "(x, cache)")
-    if randomness(s):
-        raise CannotTell("the layer gives another result each time")
-    for size, how in {s.x.shape[1]: "whole", 1: "a row at a time", 2: "in twos"}.items():
-        outputs, so_far = [], None
-        for rows in s.x.split(size, dim=1):
-            output, so_far = s.call("cached", rows.clone(), so_far)
-            outputs.append(output.detach().clone())
-        if change := s.difference(torch.cat(outputs, dim=1), s.usual):
-            return f"Fed the text {how}, `cached` differs from `layer` by {change:.2g}."
-        s.state.reset()
-    return None
-
-
-def repeated_heads(s: Subject) -> str | None:
-    s.need("cached", "(x, cache)")
-    _, kept = s.call("cached", s.stirred(s.x, torch.tensor([True])), None)
-    tensors = [each for each in contents(kept) if isinstance(each, Tensor)]
-    if not tensors:
-        raise NotAsked("`cached` returns no tensors as its cache")
-    for tensor in tensors:
-        if tensor.ndim > 2 and tensor.shape[-1] > 1 and tensor.is_floating_point():
-            rows = tensor.detach().flatten(0, -2)
-            rows = rows[rows.any(dim=1)]  # zeros are room that is not used yet
-            if len(rows) and (times := len(rows) // len(rows.unique(dim=0))) > 1:
-                return (
-                    f"A tensor of shape {tuple(tensor.shape)} in the cache holds each vector "
-                    f"{times} times. Cache the KV heads before they are repeated."
-                )
-    return None
-
-
 def scale(s: Subject) -> str | None:
     if not s.trace.attentions:
         raise CannotTell("no softmax of dot products could be seen among its operations")
@@ -210,7 +172,7 @@ def scale(s: Subject) -> str | None:
         elif not math.isclose(factor, d_head**-0.5, rel_tol=0.01):
             return (
                 f"Dot products of width {d_head} were multiplied by {factor:.3g} before the "
-                f"softmax, where 1/√{d_head} is {d_head**-0.5:.3g}. A few models do that on "
-                "purpose."
+                f"softmax, where 1/√{d_head} is {d_head**-0.5:.3g}. Only a `reference` can "
+                "show that the model means it."
             )
     return None

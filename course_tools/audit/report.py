@@ -8,13 +8,19 @@ from dataclasses import dataclass, field
 import numpy as np
 from torch import Tensor
 
-from course_tools.audit import comparison, probes, weights
+from course_tools.audit import comparison, decoding, positions, probes, weights
 from course_tools.audit.module_state import borrowed
-from course_tools.audit.subject import CannotTell, NotAsked, Raised, Subject
+from course_tools.audit.subject import (
+    CannotTell,
+    NotAsked,
+    OutOfSight,
+    Raised,
+    Subject,
+    parameters_of,
+)
 from course_utils._cards import note_html
 
 _RAISES = "raises an error"
-_DIFFERS = "differs from the reference"
 _PROBES = {  # {fault: (its experiment, the lesson that explains it)}
     "leak from the future": (probes.future, 1),
     "mixing across the batch": (probes.batch, 3),
@@ -22,13 +28,15 @@ _PROBES = {  # {fault: (its experiment, the lesson that explains it)}
     "padding changes the result": (probes.padding, 12),
     "NaN from an empty row": (probes.empty_rows, 12),
     "overflow": (probes.overflow, 14),
-    "cache changes the result": (probes.cache, 5),
-    "repeated heads in the cache": (probes.repeated_heads, 6),
+    "cache changes the result": (decoding.cache, 5),
+    "pads in the cache change the result": (decoding.padded_cache, 12),
+    "repeated heads in the cache": (decoding.repeated_heads, 6),
     "randomness in eval": (probes.randomness, 13),
     "parameters with no gradient": (weights.gradients, 13),
     "unregistered weights": (weights.unregistered, 13),
     "wrong scale": (probes.scale, 1),
-    _DIFFERS: (comparison.against_reference, 15),
+    "rotation is not by distance": (positions.rotation, 18),
+    "differs from the reference": (comparison.against_reference, 15),
 }
 
 
@@ -38,13 +46,16 @@ class Audit:
 
     `findings` and `expected` map each fault that was found to its evidence. `not_checked` maps
     each check that gave no answer to the reason. `inconclusive` names those among them that
-    applied to the layer, and that `expect` did not excuse.
+    applied to the layer, and that `expect` did not excuse. `unseen` lists what was beyond
+    the audit's view. `stand_ins` names any of the course's code that ran in a learner's place.
     """
 
     findings: dict[str, str] = field(default_factory=dict)
     not_checked: dict[str, str] = field(default_factory=dict)
     expected: dict[str, str] = field(default_factory=dict)
     inconclusive: list[str] = field(default_factory=list)
+    unseen: list[str] = field(default_factory=list)
+    stand_ins: list[str] = field(default_factory=list)
     _passed: list[str] = field(default_factory=list)
 
     @property
@@ -60,32 +71,48 @@ class Audit:
             return f"Faults found: {'; '.join(self.findings)}."
         if self.inconclusive:
             return f"Not passed. It could not tell: {'; '.join(self.inconclusive)}."
+        if self.stand_ins:
+            names = ", ".join(f"`{name}`" for name in self.stand_ins)
+            return (
+                f"This ran on the course's stand-in for {names}, and says nothing of your code."
+            )
         n_run = len(self._passed) + len(self.expected)
         found = "No unexpected fault" if self.expected else "No fault"
-        n_checks = n_run + len(self.not_checked)
-        return f"{found} found. Checks that ran: {n_run} of {n_checks}."
+        return f"{found} found. Checks that ran: {n_run} of {len(_PROBES)}."
 
-    def _body(self) -> str:
-        lines = []
+    def _lines(self) -> Iterator[str]:
         for name, seen in self.findings.items():
             lesson = f" See lesson {_PROBES[name][1]:02}." if name in _PROBES else ""
-            lines.append(f"✗ {name}. {seen}{lesson}")
+            yield f"✗ {name}. {seen}{lesson}"
+        yield from self._lines_of_what_was_not_checked()
+        for name, seen in self.expected.items():
+            yield f"· Expected: {name}. {seen}"
+        if self and self.unseen:
+            yield f"· Could not see: {'; '.join(self.unseen)}."
+        if self._passed:
+            yield f"✓ Not found: {'; '.join(self._passed)}."
+
+    def _lines_of_what_was_not_checked(self) -> Iterator[str]:
         by_reason: dict[tuple[str, str], list[str]] = {}
         for name, why in self.not_checked.items():
             label = "? Could not tell" if name in self.inconclusive else "· Not tried"
             by_reason.setdefault((label, why), []).append(name)
         for (label, why), names in by_reason.items():
-            lines.append(f"{label}: {'; '.join(names)} ({why}).")
-        lines += [f"· Expected: {name}. {seen}" for name, seen in self.expected.items()]
-        lines += [f"✓ Not found: {'; '.join(self._passed)}."] if self._passed else []
-        return "".join(f"\n{line}" for line in lines)
+            yield f"{label}: {'; '.join(names)} ({why})."
+
+    def _body(self) -> str:
+        return "".join(f"\n{line}" for line in self._lines())
+
+    def _tone(self) -> str:
+        if self.findings:
+            return "bad"
+        return "good" if self and not self.stand_ins else "plain"
 
     def __repr__(self) -> str:
         return self._headline() + self._body()
 
     def _repr_html_(self) -> str:
-        tone = "good" if self else "bad" if self.findings else "plain"
-        return note_html(tone, self._headline(), self._body())
+        return note_html(self._tone(), self._headline(), self._body())
 
 
 def audit(
@@ -102,9 +129,11 @@ def audit(
 
     x is (batch, position, d_model). `layer(x)` and `padded(x, real)` give the output, or a
     tuple that starts with it, where real is (batch, position) and False at the pads.
-    `cached(x, cache)` gives (output, ..., cache), and the first cache is None. `reference(x)`
-    is a layer with the same weights, which `layer` should equal. `expect` names faults that
-    are meant. For cross-attention, x is the text that is read, and causal is False.
+    `cached(x, cache, real=None)` gives (output, ..., cache), and the first cache is None. If
+    it takes `real`, which covers the cached positions and the new ones, it is also tried with
+    pads. `reference(x)` is a layer with the same weights, which `layer` should equal. `expect`
+    names faults that are meant. For cross-attention, x is the text that is read, and causal is
+    False.
 
     The result is true only if nothing unexpected was found, nothing that was given raised,
     and every check that applies could have seen its fault.
@@ -124,8 +153,8 @@ def audit(
                 "cross-attention, pass causal=False."
             ) from error.__cause__
         for name in _PROBES:
-            if name != _DIFFERS or reference is not None:
-                _run_check(name, subject, report, is_expected=name in expect)
+            _run_check(name, subject, report, is_expected=name in expect)
+    report.unseen.append(f"anything past {x.shape[1]} positions, such as a wider window")
     return report
 
 
@@ -139,6 +168,8 @@ def _run_check(name: str, subject: Subject, report: Audit, is_expected: bool) ->
             raise CannotTell(subject.doubt)
         else:
             report._passed.append(name)
+    except OutOfSight as what:
+        report.unseen.append(str(what))
     except NotAsked as reason:
         report.not_checked[name] = str(reason)
     except (CannotTell, Raised) as reason:
@@ -146,9 +177,15 @@ def _run_check(name: str, subject: Subject, report: Audit, is_expected: bool) ->
         if not is_expected:
             report.inconclusive.append(name)
         if isinstance(reason, Raised):
-            cross = " In cross-attention, x and `real` must be those of the text that is read."
-            hint = cross if "`padded`" in str(reason) and not subject.causal else ""
-            report.findings.setdefault(_RAISES, f"{reason}.{hint}")
+            report.findings.setdefault(_RAISES, _explained(reason, subject))
+
+
+def _explained(error: Raised, subject: Subject) -> str:
+    if "`padded`" in str(error) and not subject.causal:
+        return (
+            f"{error}. In cross-attention, x and `real` must be those of the text that is read."
+        )
+    return f"{error}."
 
 
 def _check_arguments(functions: dict[str, Callable], x: Tensor, causal: bool) -> None:
@@ -157,6 +194,11 @@ def _check_arguments(functions: dict[str, Callable], x: Tensor, causal: bool) ->
             raise ValueError(
                 f"{name} is {function!r:.60}. Pass functions, or modules that are made."
             )
+    if "cached" in functions and "real" in parameters_of(functions["cached"])[:2]:
+        raise ValueError(
+            "cached takes the cache second, and `real` after it. Wrap it, as in "
+            "`lambda x, cache, real=None: layer(x, real=real, cache=cache)`."
+        )
     if callable(causal) or getattr(causal, "ndim", 0) > 0:
         raise ValueError("causal takes True or False. Pass a function as padded= or cached=.")
     if not isinstance(x, Tensor) or x.ndim != 3 or not x.is_floating_point():

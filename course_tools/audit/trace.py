@@ -17,7 +17,7 @@ from course_tools.audit.module_state import contents
 _HIDDEN_BELOW = -5000  # the mildest mask in common use adds −10,000
 _PRODUCTS = {"mm", "bmm", "matmul", "addmm", "baddbmm"}
 _SOFTMAXES = {"softmax", "safe_softmax", "log_softmax", "exp"}
-_KEEP_THE_SCALE = set(  # tanh is here for soft caps, which leave small scores as they are
+_KEEP_THE_SCALE = set(  # tanh is here as it leaves small numbers as they are
     """add sub neg where masked_fill clamp clamp_min clamp_max cat stack split split_with_sizes
     unbind select slice index index_select view unsafe_view reshape reshape_alias expand repeat
     squeeze unsqueeze transpose t permute clone copy to_copy detach alias tanh""".split()
@@ -34,6 +34,16 @@ class Attention:
     mask: Tensor | None = None  # True where a key may be read
     pattern: Tensor | None = None
     values: Tensor | None = None
+    cap: float = math.inf  # the soft cap on the scores
+    is_turned: bool = False  # on both sides, no gain has followed a table of sines or cosines
+
+    def typical_score(self) -> float:
+        width = self.queries.shape[-1]
+        scale = width**-0.5 if math.isnan(self.scale) else abs(self.scale)
+        query, key = (
+            each.detach().float().square().mean() for each in (self.queries, self.keys)
+        )
+        return scale * math.sqrt(width * query * key)
 
 
 @dataclass(frozen=True)
@@ -43,6 +53,8 @@ class _Origin:
     is_projected: bool = False
     attention: Attention | None = None  # set on scores, and on a pattern
     is_pattern: bool = False
+    is_turned: bool = False
+    factor_at_tanh: float | None = None
 
 
 class Trace(TorchDispatchMode):
@@ -53,6 +65,8 @@ class Trace(TorchDispatchMode):
         # By id. The tensor is kept too, so that no other can take that id.
         self._known = {id(x): (x, _Origin(is_from_x=True))}
         self.attentions: list[Attention] = []
+        self.products: list[Attention] = []  # with no mask: a score may be the sum of several
+        self.adds_positions = False  # to the tokens, before they are projected
         self.dtypes = {x.dtype}
         self.overflow: torch.dtype | None = None
 
@@ -90,19 +104,34 @@ class Trace(TorchDispatchMode):
             return self._product(args[-2], args[-1], named.get("alpha", 1), "bmm" in name)
         if "scaled_dot_product" in name:
             self._record_fused(named)
-        elif origin.is_pattern:
+            return _Origin(1, origin.is_from_x, origin.is_projected)
+        if origin.is_pattern:
             return origin
-        elif name in _SOFTMAXES and origin.attention:
-            mask = args[0] > _HIDDEN_BELOW
-            self.attentions.append(replace(origin.attention, scale=origin.factor, mask=mask))
-            return _Origin(1, True, True, self.attentions[-1], is_pattern=True)
-        elif name == "mul":
+        if name in _SOFTMAXES and origin.attention:
+            return self._record_softmax(args[0], origin.attention, origin)
+        if name == "tanh" and origin.attention:
+            return replace(origin, factor_at_tanh=origin.factor)
+        if name == "mul":
             return self._multiplied(main, args[1] if main is args[0] else args[0], power=1)
-        elif name == "div":
+        if name == "div":
             return self._multiplied(args[0], args[1], power=-1)
-        elif name in _KEEP_THE_SCALE:
+        if name == "add" and origin.is_from_x:
+            self._note_added_positions(main, args[1] if main is args[0] else args[0])
+        if name in _KEEP_THE_SCALE:
             return origin
         return _Origin(1, origin.is_from_x, origin.is_projected)
+
+    def _record_softmax(self, scores: Tensor, product: Attention, origin: _Origin) -> _Origin:
+        attention = replace(product, scale=origin.factor, mask=scores > _HIDDEN_BELOW)
+        if origin.factor_at_tanh:
+            attention.cap = abs(origin.factor / origin.factor_at_tanh)
+        self.attentions.append(attention)
+        return _Origin(1, True, True, attention, is_pattern=True)
+
+    def _note_added_positions(self, tokens: Tensor, added: Any) -> None:
+        is_before_the_scores = not self.products and not self._of(tokens).attention
+        if is_before_the_scores and not self._of(added).is_from_x and _has_unlike_rows(added):
+            self.adds_positions = True
 
     def _product(self, left: Tensor, right: Tensor, scale: float, is_batched: bool) -> _Origin:
         a, b = self._of(left), self._of(right)
@@ -113,6 +142,8 @@ class Trace(TorchDispatchMode):
         is_cross = is_batched and a.is_projected and b.is_projected  # x gives only one side
         if (a.is_from_x and b.is_from_x) or (is_cross and (a.is_from_x or b.is_from_x)):
             attention = Attention(self._unscaled(left), self._unscaled(right, transposed=True))
+            attention.is_turned = a.is_turned and b.is_turned
+            self.products.append(attention)
             return _Origin(a.factor * b.factor * scale, True, True, attention)
         weights = b if a.is_from_x else a  # a projection, which may follow a norm
         return _Origin(weights.factor, a.is_from_x or b.is_from_x, True)
@@ -121,7 +152,7 @@ class Trace(TorchDispatchMode):
         origin = self._of(left)
         is_per_column = isinstance(right, Tensor) and right.ndim > 0 and right.shape[-1] > 1
         if not origin.attention and is_per_column:  # a norm's gain, or a rotation
-            return origin
+            return replace(origin, is_turned=_is_a_table_of_angles(right))
         if not origin.attention and self._of(right).is_from_x:  # a norm undoes any scale
             return replace(origin, factor=1)
         if getattr(right, "requires_grad", False):  # it is learned
@@ -146,6 +177,40 @@ class Trace(TorchDispatchMode):
             scores += torch.full_like(scores, -math.inf).triu(1)
         scale *= self._of(q).factor * self._of(k).factor
         mask, pattern = scores > _HIDDEN_BELOW, scores.softmax(-1).nan_to_num()
-        self.attentions.append(
-            Attention(self._unscaled(q), self._unscaled(k), scale, mask, pattern, v.clone())
-        )
+        attention = Attention(self._unscaled(q), self._unscaled(k), scale, mask, pattern)
+        attention.values = v.clone()
+        attention.is_turned = self._of(q).is_turned and self._of(k).is_turned
+        self.attentions.append(attention)
+        self.products.append(attention)
+
+
+def _has_unlike_rows(value: Any) -> bool:
+    if not isinstance(value, Tensor) or value.ndim < 2:
+        return False
+    rows = value.flatten(0, -2)
+    return bool((rows != rows[:1]).any())
+
+
+def _is_a_table_of_angles(table: Tensor) -> bool:
+    """Every angle is 0 at position 0, so the first row of sines or cosines is one number."""
+    if not _has_unlike_rows(table):
+        return False
+    first_row = table.flatten(0, -2)[0]
+    return bool((first_row == first_row[0]).all())
+
+
+def difference_in_caps(a: Trace, a_name: str, b: Trace, b_name: str) -> str | None:
+    """Compare the soft caps of two traces. Behind a norm, no input may reach a cap."""
+    if not a.attentions or not b.attentions:
+        return None
+    a_caps, b_caps = _caps_in_words(a), _caps_in_words(b)
+    if a_caps == b_caps or "nan" in a_caps + b_caps:  # a learned scale hides the cap's size
+        return None
+    return f"The soft cap on the scores is {a_caps} in {a_name}, and {b_caps} in {b_name}."
+
+
+def _caps_in_words(trace: Trace) -> str:
+    caps = {
+        "absent" if each.cap == math.inf else f"{each.cap:.3g}" for each in trace.attentions
+    }
+    return " or ".join(sorted(caps))
