@@ -159,6 +159,22 @@ def is_green(report):
     return "76,160,40" in report._repr_html_()
 
 
+def test_a_pass_on_a_stand_in_is_not_green_and_says_whose_code_ran():
+    report = audited(Layer())
+    assert (report.stand_ins, is_green(report)) == ([], True)
+    report.stand_ins = ["DecoderAttention", "<b>"]
+    assert report
+    assert not is_green(report)
+    assert "&lt;b&gt;" in report._repr_html_()
+    assert repr(report).partition("\n")[0] == (
+        "This ran on the course's stand-in for `DecoderAttention`, `<b>`, and says nothing of "
+        "your code."
+    )
+    faulty = audited(Layer("late"))
+    faulty.stand_ins = ["rotate"]
+    assert repr(faulty).startswith("Faults found")
+
+
 class Cache:
     def __init__(self):
         self.seen = []
