@@ -44,6 +44,7 @@ def main() -> None:
                 counts["bugs planted"] += 1
                 counts["found"] += bool(faults)
                 counts["found without the reference"] += bool(faults - {DIFFERS})
+                counts["not found, and not passed"] += not faults and not report
                 counts["passed"] += bool(report)
                 counts["bugs with a stage"] += bool(bug.stage)
                 counts["placed at that stage"] += is_placed

@@ -88,7 +88,12 @@ class Decoder(nn.Module):
         if cache is not None:
             k, v = torch.cat([cache[0], k], 2), torch.cat([cache[1], v], 2)
         allowed = self.allowed(n_cached, n_new, real)
-        if self.has("fused"):
+        if self.has("spare keys"):  # as in a cache of a fixed size
+            room = 16 - k.shape[2]
+            keys, values = (nn.functional.pad(each, (0, 0, 0, room)) for each in (k, v))
+            allowed = nn.functional.pad(allowed, (0, room))
+            blends = nn.functional.scaled_dot_product_attention(q, keys, values, allowed)
+        elif self.has("fused"):
             blends = nn.functional.scaled_dot_product_attention(q, k, v, allowed)
         else:
             blends = self.scores(q, k, n_cached).masked_fill(~allowed, -1e9).softmax(-1) @ v
@@ -123,6 +128,7 @@ def audited(*traits):
         ("counts pads", "fused", "window"),
         ("QK-norm", "cap"),
         ("coarse sines",),
+        ("spare keys",),
         ("gain last",),
         ("no rotation",),
         ("no rotation", "ALiBi", "counts pads"),
@@ -165,6 +171,13 @@ def test_a_bug_is_found_with_its_cause_and_no_other(bug, fault, cause, kernel):
     assert cause in report.findings[fault]
     kinds = ["are forgotten", "got positions", "top left", "own chunk", "soft cap", "repeated"]
     assert sum(kind in report.findings[fault] for kind in kinds) == 1
+
+
+@pytest.mark.parametrize(
+    ("bug", "cause"), [("two layouts", "rotated differently"), ("keys restart", "not move on")]
+)
+def test_spare_room_in_the_cache_hides_no_cause(bug, cause):
+    assert cause in repr(audited(bug, "spare keys"))
 
 
 def test_two_bugs_in_a_cache_each_get_their_cause():

@@ -1,6 +1,7 @@
 """The audit on tiny random models from transformers, and the recipes in docs/audit.md."""
 
 import re
+from unittest import mock
 
 import pytest
 import torch
@@ -10,6 +11,20 @@ from authoring.audit_score import DIFFERS, audited
 from authoring.editions import ROOT
 from authoring.planted_bugs import BUGS, LAYERS
 from course_tools.audit.report import audit
+
+PAGE = (ROOT / "docs" / "audit.md").read_text("utf-8")
+
+
+def run_the_recipes():
+    names = {}
+    for code in re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL):
+        exec(code, names)
+    return names
+
+
+@pytest.fixture(scope="module")
+def recipes():
+    return run_the_recipes()
 
 
 @pytest.mark.parametrize(("family", "kernel"), LAYERS)
@@ -50,7 +65,14 @@ def test_a_healthy_model_passes_every_check(family, kernel):
         ("diagonal hidden", "llama", "sdpa", "only the reference lets query 0 read key 0"),
         ("sinks dropped", "gpt_oss", "eager", "pattern: its rows add up to other totals"),
         ("merged without the transpose", "llama", "eager", "differ at the output"),
-        ("positions restart in the cache", "llama", "sdpa", "✗ cache changes the result"),
+        ("positions restart in the cache", "llama", "sdpa", "The position does not move on"),
+        ("square mask on a chunk", "mistral", "eager", "aligned at the top left"),
+        ("pad mask dropped after the prompt", "llama", "sdpa", "The pads are forgotten"),
+        ("pad mask cut to the new tokens", "llama", "eager", "The pads are forgotten"),
+        ("pads counted after the prompt", "qwen3", "sdpa", "pads are counted after the prompt"),
+        ("keys in another rotary layout", "deepseek_v3", "eager", "are rotated differently"),
+        ("angles in another layout", "llama", "sdpa", "changes the lengths"),
+        ("soft cap dropped after the prompt", "gemma2", "eager", "50 or absent in `cached`"),
         ("pads zeroed, not masked", "mistral", "sdpa", "✗ pads are read"),
     ],
 )
@@ -58,6 +80,46 @@ def test_a_planted_bug_is_named(bug, family, kernel, words):
     report = audited(family, kernel, BUGS[bug], seed=0)
     assert words in repr(report)
     assert (DIFFERS in report.faults) == bool(BUGS[bug].stage)
+
+
+def test_a_dropped_soft_cap_is_found_behind_a_norm():
+    report = audited("gemma2", "eager", BUGS["soft cap dropped"], seed=0)
+    assert "absent in the layer, and 50 in the reference" in report.findings[DIFFERS]
+
+
+@pytest.mark.parametrize(
+    ("family", "sizes"),
+    [
+        ("gpt2", {}),  # learned positions
+        ("bloom", {}),  # ALiBi
+        ("gpt_neox", {"intermediate_size": 32}),  # a quarter of each head is rotated
+        ("gptj", {"rotary_dim": 8}),  # and interleaved
+        ("smollm3", {"intermediate_size": 32, "no_rope_layers": [0]}),  # no positions
+    ],
+)
+def test_the_docs_recipe_passes_other_kinds_of_position(family, sizes, recipes):
+    sizes = sizes | {"hidden_size": 64, "num_attention_heads": 4, "num_hidden_layers": 1}
+    sizes |= {"vocab_size": 8} | dict.fromkeys(["pad_token_id", "bos_token_id", "eos_token_id"])
+    torch.manual_seed(0)
+    model = transformers.AutoModel.from_config(
+        transformers.AutoConfig.for_model(family, **sizes)
+    )
+    model.get_input_embeddings().requires_grad_(False)
+    with mock.patch.dict(recipes, model=model):
+        recipes["test_attention"]()
+
+
+def test_the_docs_recipe_finds_a_model_that_forgets_its_pads(recipes):
+    model = recipes["model"]
+
+    def forgetful(attention_mask, cache, **inputs):
+        return model(attention_mask=None if cache else attention_mask, cache=cache, **inputs)
+
+    with (
+        mock.patch.dict(recipes, model=forgetful),
+        pytest.raises(AssertionError, match="The pads are forgotten"),
+    ):
+        recipes["test_attention"]()
 
 
 @pytest.mark.parametrize("kernel", ["eager", "sdpa"])
@@ -87,11 +149,7 @@ def test_older_models_need_only_what_expect_can_state(kind, faults, inconclusive
 
 
 def test_the_recipes_in_the_docs_run_and_print_what_the_docs_show(capsys):
-    page = (ROOT / "docs" / "audit.md").read_text("utf-8")
-    names = {}
-    for code in re.findall(r"```python\n(.*?)```", page, re.DOTALL):
-        exec(code, names)
-    names["test_attention"]()
+    run_the_recipes()["test_attention"]()
     printed = capsys.readouterr().out
-    for shown in re.findall(r"```text\n(.*?)```", page, re.DOTALL):
+    for shown in re.findall(r"```text\n(.*?)```", PAGE, re.DOTALL):
         assert shown in printed

@@ -138,8 +138,8 @@ def _forgotten_pads(feed: _Feed) -> str | None:
     if len(feed.spans) == 1:
         return "The pads are read, even in the first call."
     return (
-        "The pads are forgotten: later tokens read them from the cache. Every call must mask "
-        "by all of `real`, and not only by its part for the new tokens."
+        "The pads are forgotten: later tokens read them from the cache. Every call must hide "
+        "each position at which `real` is False, cached or new."
     )
 
 

@@ -9,6 +9,7 @@ from torch import Tensor
 from course_tools.audit.subject import OutOfSight, Subject
 from course_tools.audit.trace import Attention, Trace
 
+_ANY_ROTATION = "whether any rotation depends on distance alone"
 _MOST_ROWS = 16  # later angles are larger, and so is their rounding
 _LEAST_STRETCH = 0.03  # sines that are stored in bfloat16 change a length by less
 
@@ -20,13 +21,12 @@ def one_vector_repeated(x: Tensor) -> Tensor:
 def rotation(s: Subject) -> str | None:
     """Look for a rotation under which a dot product depends on more than the distance."""
     trace = s.traced(one_vector_repeated(s.x))
-    rounding = _rounding(s)
-    is_explained = bool(trace.attentions)
-    for product in trace.products if trace.attentions else []:
-        if not _is_square(product, s.x.shape[1]):
-            is_explained = False
-            continue
-        queries, keys = _first_rows(product, s.x.shape[1])
+    n, rounding = s.x.shape[1], _rounding(s)
+    if not trace.attentions or not all(_has_every_row(each, n) for each in trace.products):
+        raise OutOfSight(_ANY_ROTATION)
+    goes_by_distance = True
+    for product in trace.products:
+        queries, keys = _first_rows(product, n)
         if _drift(queries @ keys.mT) <= 10 * rounding:
             continue
         if cause := _wrong_rotation(queries, keys, trace, rounding):
@@ -34,9 +34,9 @@ def rotation(s: Subject) -> str | None:
                 "On one vector repeated, two pairs of tokens at the same distance got "
                 f"different scores. {cause}"
             )
-        is_explained = False  # positions that are added to the tokens do this too
-    if not is_explained:
-        raise OutOfSight("whether any rotation depends on distance alone")
+        goes_by_distance = False  # positions that are added to the tokens do this too
+    if not goes_by_distance:
+        raise OutOfSight(_ANY_ROTATION)
     return None
 
 
@@ -68,35 +68,37 @@ def positions_given(s: Subject, calls: list[Attention], stage: str, n_pads: int)
     token's position is where `layer` has the same vector among its "queries" or "keys".
     """
     n_texts, n = s.x.shape[:2]
-    whole = s.traced(one_vector_repeated(s.x)).attentions
-    if not calls or not whole or not _is_square(whole[0], n):
+    whole = s.traced(one_vector_repeated(s.x)).attentions[:1]
+    if not whole or not _has_every_row(whole[0], n):
         return []
-    known = _by_token(getattr(whole[0], stage), n_texts, n)
-    given = _new_tokens(calls, stage, n_texts, n_heads=_n_vectors(whole[0].queries) // n)
+    n_heads = _n_vectors(whole[0].queries) // (n_texts * n)
+    known = _new_tokens(whole, stage, n_texts, n_heads)
     positions = []
-    for vector in given[n_pads:]:
-        if vector.shape != known[0].shape:
+    for vector in _new_tokens(calls, stage, n_texts, n_heads)[n_pads:]:
+        matches = [place for place, each in enumerate(known) if _same(vector, each, s)]
+        if len(matches) != 1:
             break
-        is_it = (known - vector).norm(dim=1) <= _rounding(s) * vector.norm()
-        if is_it.sum() != 1:
-            break
-        positions.append(int(is_it.nonzero()))
+        positions += matches
     return positions
 
 
 def _new_tokens(calls: list[Attention], stage: str, n_texts: int, n_heads: int) -> list[Tensor]:
-    """List each token's vector as it was in the call that fed it. n_heads counts all texts'."""
+    """List the last text's tokens, each as its vectors were in the call that fed it."""
     tokens: list[Tensor] = []
     for call in calls:
-        n_new = _n_vectors(call.queries) // n_heads
-        n_rows = n_new if stage == "queries" else len(tokens) + n_new
+        n_new = _n_vectors(call.queries) // max(1, n_texts * n_heads)
         vectors = getattr(call, stage)
-        if not n_new or _n_vectors(vectors) % (n_texts * n_rows):
+        if stage == "keys":
+            vectors = vectors[..., len(tokens) : len(tokens) + n_new, :]
+        if not vectors.numel() or not n_new or _n_vectors(vectors) % (n_texts * n_new):
             break
-        if stage == "keys" and vectors.shape[-2] != n_rows:  # as in a cache of a fixed size
-            break
-        tokens += _by_token(vectors, n_texts, n_rows)[-n_new:]
+        heads = vectors.detach().float().reshape(n_texts, -1, n_new, vectors.shape[-1])[-1]
+        tokens += heads.unbind(1)
     return tokens
+
+
+def _same(a: Tensor, b: Tensor, s: Subject) -> bool:
+    return a.shape == b.shape and bool((a - b).norm() <= _rounding(s) * b.norm())
 
 
 def _rounding(s: Subject) -> float:
@@ -108,24 +110,21 @@ def _n_vectors(vectors: Tensor) -> int:
     return vectors.shape[:-1].numel()
 
 
-def _by_token(vectors: Tensor, n_texts: int, n_rows: int) -> Tensor:
-    """Return the last text's vectors as (position, all heads side by side)."""
-    heads = vectors.detach().float().reshape(n_texts, -1, n_rows, vectors.shape[-1])[-1]
-    return heads.transpose(0, 1).flatten(1)
+def _has_every_row(product: Attention, n: int) -> bool:
+    """Tell whether all n queries meet all n keys at once.
 
-
-def _is_square(product: Attention, n: int) -> bool:
-    """Tell whether all n queries meet all n keys at once. Heads may share the queries' axis."""
-    return product.queries.shape[-2] % n == 0 and product.keys.shape[-2] == n
+    Heads may share the queries' axis, and a cache of a fixed size has spare keys at its end.
+    """
+    return product.queries.shape[-2] % n == 0 and product.keys.shape[-2] >= n
 
 
 def _first_rows(product: Attention, n: int) -> tuple[Tensor, Tensor]:
     """Return queries and keys as (head, position, width), with a longest row of 1 in each."""
     queries, keys = (
         vectors.detach().double().reshape(-1, n, vectors.shape[-1])[:, :_MOST_ROWS]
-        for vectors in (product.queries, product.keys)
+        for vectors in (product.queries, product.keys[..., :n, :])
     )
-    keys = keys.repeat_interleave(len(queries) // len(keys), dim=0)
+    keys = keys[torch.arange(len(queries)) * len(keys) // len(queries)]  # as heads share them
     return _shrunk(queries), _shrunk(keys)
 
 

@@ -128,7 +128,7 @@ class Trace(TorchDispatchMode):
         self.attentions.append(attention)
         return _Origin(1, True, True, attention, is_pattern=True)
 
-    def _note_added_positions(self, tokens: Tensor, added: Any) -> None:
+    def _note_added_positions(self, tokens: Any, added: Any) -> None:
         is_before_the_scores = not self.products and not self._of(tokens).attention
         if is_before_the_scores and not self._of(added).is_from_x and _has_unlike_rows(added):
             self.adds_positions = True
