@@ -231,6 +231,27 @@ def test_counting_alike_in_every_call_does_not_pass_a_layer_that_is_still_broken
     assert not audited(*traits)
 
 
+def test_following_the_advice_for_what_was_not_seen_shows_the_bug():
+    layer = Decoder("pads dropped")
+
+    def at_one_length(x):
+        return layer(x.view(len(x), 8, 32))
+
+    def zeroed(x, cache=None, real=None):
+        output, cache = layer(x, cache, real)
+        return 0 * output, cache
+
+    for advice, before in {
+        "let `cached` take `real`": audit(layer, X, cached=lambda x, cache: layer(x, cache)),
+        "any batch size and length": audit(at_one_length, X, cached=layer),
+        "weights that are not zero": audit(zeroed, X, cached=zeroed),
+    }.items():
+        assert advice in repr(before)
+        assert PADDED_CACHE in before.not_checked or "pads in the cache" in before.unseen[0]
+    assert audit(layer, X, cached=layer).faults == [PADDED_CACHE]
+    assert not audit(layer, X, cached=lambda x, cache, real: layer(x, cache))
+
+
 @pytest.mark.parametrize("traits", [(), ("no product",), ("norm first",)], ids=str)
 def test_a_soft_cap_of_50_is_found_against_the_reference_and_on_the_cached_path(traits):
     capped = Decoder("cap", *traits)
