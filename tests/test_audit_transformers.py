@@ -72,7 +72,12 @@ def test_a_healthy_model_passes_every_check(family, kernel):
         ("pads counted after the prompt", "qwen3", "sdpa", "pads are counted after the prompt"),
         ("keys in another rotary layout", "deepseek_v3", "eager", "are rotated differently"),
         ("angles in another layout", "llama", "sdpa", "changes the lengths"),
-        ("soft cap dropped after the prompt", "gemma2", "eager", "50 or absent in `cached`"),
+        (
+            "soft cap dropped after the prompt",
+            "gemma2",
+            "eager",
+            "sometimes absent in `cached`",
+        ),
         ("pads zeroed, not masked", "mistral", "sdpa", "✗ pads are read"),
     ],
 )

@@ -88,7 +88,7 @@ def _against_each_text_alone(s: Subject) -> str | None:
     alone = torch.cat([s.at_another_size(x[is_real][None])[0] for x, is_real in zip(s.x, real)])
     n, prompt = real.shape[1], int((~real[-1]).sum()) + 1
     feeds = {
-        "whole": _Feed(s, n, n, real),
+        "in one call": _Feed(s, n, n, real),
         "as a prompt and then a row at a time": _Feed(s, prompt, 1, real),
         "as a prompt and then in twos": _Feed(s, prompt, 2, real),
     }
@@ -175,8 +175,8 @@ def _form_of_positions(given: list[int], feed: _Feed) -> str | None:
     if step == 1 - feed.n_pads and starts_after_pads:
         return "The pads are counted in the prompt, but not after it. Count alike in both."
     if step < 1:
-        return "The position does not move on. Go on from the last cached token's."
-    return "The position jumps. Go on from the last cached token's."
+        return "The position does not move on. New tokens must follow the last cached one."
+    return "The position jumps. New tokens must follow the last cached one."
 
 
 def _cap_on_one_path(feed: _Feed) -> str | None:

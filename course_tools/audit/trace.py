@@ -213,4 +213,6 @@ def _caps_in_words(trace: Trace) -> str:
     caps = {
         "absent" if each.cap == math.inf else f"{each.cap:.3g}" for each in trace.attentions
     }
-    return " or ".join(sorted(caps))
+    if len(caps) == 1:
+        return caps.pop()
+    return " and ".join(f"sometimes {cap}" for cap in sorted(caps))
