@@ -18,8 +18,8 @@ def audited(family: str, kernel: str, bug: Bug | None, seed: int) -> Audit:
     return audit(
         call,
         torch.randn(2, 8, 64),
-        padded=call,
-        cached=lambda x, cache: call(x, None, cache),
+        padded=lambda x, real: call(x, None, real),
+        cached=call,
         reference=caller(tiny_model(family, "eager", seed)),
         expect=MEANT.get(family, ()),
     )
@@ -44,6 +44,7 @@ def main() -> None:
                 counts["bugs planted"] += 1
                 counts["found"] += bool(faults)
                 counts["found without the reference"] += bool(faults - {DIFFERS})
+                counts["not found, and not passed"] += not faults and not report
                 counts["passed"] += bool(report)
                 counts["bugs with a stage"] += bool(bug.stage)
                 counts["placed at that stage"] += is_placed
