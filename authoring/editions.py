@@ -18,6 +18,7 @@ from nbformat import NotebookNode
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
 from PIL import Image
 
+from authoring.talks import with_talk_attached
 from course_tools.exercises.mistakes import plain_source
 from course_tools.workshop.cell_ids import name_of_cell
 from course_tools.workshop.handouts import ROUTES, WARNING_ABOUT_FOLDS
@@ -48,7 +49,8 @@ if find_spec("course_utils") is None:
         "The course's helper is not installed. On your own machine, start with `python "
         "start.py`. For any other, see docs/elsewhere.md. On Colab, upload the course's "
         "wheel, and run this in a cell:\\n"
-        "%pip install --no-deps --no-index --find-links . mha-course"
+        "%pip install --no-deps --no-index --find-links . mha-course\\n"
+        "%pip install 'chardet>=7,<8'"
     )"""
 VARIES = "nbval-ignore-output"
 _METADATA = {
@@ -78,6 +80,7 @@ def _read(lesson: Path) -> NotebookNode:
                 )
             before.metadata.quoted = cell.source
     source.cells = [cell for cell in source.cells if not tagged([cell], "quoted")]
+    source.cells = with_talk_attached(source.cells)
     return source
 
 
@@ -181,6 +184,8 @@ def _built(
             name = answer = None
         else:
             made = _other_cells(cell, metadata, worked)
+        if worked and "talk" in cell.metadata:
+            made[0].metadata.talk = cell.metadata.talk
         yield cell, made
 
 

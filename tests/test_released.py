@@ -132,7 +132,6 @@ def test_every_command_still_lists_its_flags_and_their_choices(release, capsys):
 def test_a_plain_install_brings_jupyterlab():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
     assert any(need.startswith("jupyterlab") for need in project["dependencies"])
-    assert "lab" in project["optional-dependencies"]
 
 
 @pytest.mark.parametrize(

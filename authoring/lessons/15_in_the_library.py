@@ -373,7 +373,7 @@ show.atlas_of(across, written, keys=read, head=(3, 0))
 # %% [markdown] tags=["slide"]
 # ## Audit a layer
 #
-# `audit` runs this course's tests on anyone's layer. You give it a function `call(x)` that runs the layer, and some random vectors. To test pads, add `padded=`, a function of `(x, real)`. To test a cache, add `cached=`, a function of `(x, cache)` that returns the output and the new cache.
+# `audit` runs this course's tests on anyone's layer. You give it a function `call(x)` that runs the layer, and some random vectors. To test pads, add `padded=`, a function of `(x, real)`. To test a cache, add `cached=`, a function of `(x, cache)` that returns the output and the new cache. If it takes `real` too, the audit also decodes a padded batch, which is where a cache most often breaks.
 # The result is true only if the layer passed, so `assert audit(...)` works as a test.
 
 # %% [markdown]
@@ -442,8 +442,8 @@ from course_utils.core import DecoderAttention
 
 # %%
 mine = DecoderAttention(576, 9, 3)
-final = audit(mine, probe, padded=mine, cached=lambda x, cache: mine(x, None, cache))
-claim("Every check ran, and it passes them all.", bool(final) and not final.not_checked)
+final = audit(mine, probe, padded=mine, cached=lambda x, cache, real=None: mine(x, real, cache))
+claim("It passes every check that needs no reference.", bool(final) and not final.not_checked)
 final
 
 # %% [markdown]
@@ -470,7 +470,7 @@ final
 # %% [markdown] tags=["quiz"]
 # **3.** A layer passes `audit`, with no `reference` given. What do you know?
 # - [ ] It computes what the model's authors meant it to compute
-#   A layer that pairs the wrong rotary dimensions passes every check that needs no reference.
+#   A layer that pairs the wrong rotary dimensions, in its queries and its keys alike, passes every check that needs no reference.
 # - [ ] Nothing, since the input was random and not real text
 #   A leak from the future, say, shows on almost any input.
 # - [x] The faults that were checked did not show on that input
