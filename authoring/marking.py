@@ -61,7 +61,7 @@ def answers_in(path: Path) -> list[Answer]:
 
 def has_a_name(verdict: Verdict) -> bool:
     """Say whether the mistake itself is named, and not just the kind of edit that mends it."""
-    return bool(verdict.mistake) and "Hint: You are close." not in verdict.message
+    return bool(verdict.names)
 
 
 def main() -> None:

@@ -1,5 +1,6 @@
 """An exercise of this course: the grader's, with random cases, stages and mistakes."""
 
+import contextlib
 import functools
 import inspect
 from collections.abc import Callable, Mapping, Sequence
@@ -11,8 +12,8 @@ from course_tools.exercises.mistakes import mistakes_of
 from course_tools.exercises.stages import Chain
 from course_tools.grader import exercise as grader
 from course_tools.grader.attempt import attempt
-from course_tools.grader.exercise import Case, Mistake, Probe
-from course_utils.core.checks import declared_shapes
+from course_tools.grader.exercise import Case, Mistake, Probe, Variant
+from course_utils.core.checks import declared_shapes, unchecked
 
 ADVICE_FOR_NAME: dict[str, str] = {}  # for each exercise. The catalogue fills it in.
 
@@ -24,6 +25,8 @@ class Exercise(grader.Exercise):
     chain: Chain | None = None
     draws: Mapping[str, Callable] = field(default_factory=dict)
     trained: bool = False
+    # What the lesson's later cells need, and the task does not ask. An answer passes without.
+    later_needs: Sequence[Probe] = ()
     is_optional: bool = False  # it stands in a section that a first reading can skip
     is_new: bool = False  # a released edition of its lesson lacks it
 
@@ -51,6 +54,17 @@ class Exercise(grader.Exercise):
 
     def mistakes(self) -> Mapping[str, Mistake]:
         return self._mistakes
+
+    @functools.lru_cache(maxsize=5000)  # noqa: B019  # an exercise lasts as long as the process
+    def with_both(self, first: Variant, second: Variant) -> Callable | None:
+        recipe = first.recipe.joined_with(second.recipe)
+        try:
+            return recipe and recipe.solution(self.reference, self.chain)
+        except (ValueError, SyntaxError):  # the first edit has changed what the second would
+            return None
+
+    def lenient_helpers(self) -> contextlib.AbstractContextManager:
+        return unchecked()
 
     def stages_on(self, case: Case) -> list[tuple[str, Any]]:
         results: list[tuple[str, Any]] = []

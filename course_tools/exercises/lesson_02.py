@@ -1,7 +1,5 @@
 """The cases of lesson 02's exercises."""
 
-import math
-
 import torch
 from torch import Tensor
 
@@ -12,19 +10,15 @@ from course_utils import core
 
 NOTEBOOK = "02_why_widening_fails"
 
-# So many numbers that dividing a variance by n or by n - 1 comes to the same mark.
-_TARGET = 3 * numbers(2000, 24) + 2
-_NOISE = numbers(2000, 24, seed=1)
+_TARGET = 3 * numbers(10, 6) + 2
+_NOISE = numbers(10, 6, seed=1)
 _TWO_ROWS = _TARGET.reshape(2, -1) * torch.tensor([[0.2], [1.0]])
 
 
 def _target(draw: Draw) -> Tensor:
     """Draw a target in which each column has its own mean and spread."""
-    *leading, width = draw.shape("...", "width")
-    leading[:1] = [60_000 // math.prod([*leading[1:], width])]
     spread, mean = draw.tensor("width").abs() + 0.5, draw.tensor("width")
-    values = numbers(*leading, width, seed=draw.randrange(10**6)) * spread + mean
-    return values if draw["leading"] else values.flatten()
+    return draw.tensor("...", "width") * spread + mean
 
 
 VARIANCE_EXPLAINED = Exercise(
@@ -32,12 +26,12 @@ VARIANCE_EXPLAINED = Exercise(
     [
         Case("a noisy prediction", _TARGET + 2 * _NOISE, _TARGET),
         Case("a prediction that is always 1 too high", _TARGET + 1, _TARGET),
+        Case("[2, 4] for [1, 5]", torch.tensor([2.0, 4.0]), torch.tensor([1.0, 5.0])),
         Case("a perfect prediction", _TARGET, _TARGET),
         Case("two rows that differ in size", _TWO_ROWS + _NOISE.reshape(2, -1), _TWO_ROWS),
         Case("a prediction that is worse than none", -_TARGET / 9, _TARGET / 9),
     ],
     parts=["score"],
-    tries=400,
     is_optional=True,
     draws={"target": _target, "prediction": lambda draw: draw["target"] + _target(draw) / 3},
 )

@@ -57,6 +57,16 @@ def _drops_from_the_pattern(make: Callable) -> None:
         raise FaultSeen("dropout not rescaled")
 
 
+def _drops_each_weight_by_itself(make: Callable) -> None:
+    """Make the values one-hot, so that the output is the pattern as dropout has left it."""
+    module, x = _built(make, 12, 3, None, 0.2, False), torch.eye(4).repeat(50, 1, 3)
+    module.v_proj.weight.data = module.o_proj.weight.data = torch.eye(12)
+    is_dropped = module.train()(x).unflatten(-1, (3, 4)) == 0
+    for axis, name in enumerate(["text", "query", "head", "key"]):
+        if is_dropped.any(dim=axis).equal(is_dropped.all(dim=axis)):
+            raise FaultSeen("weights dropped together", axis=name)
+
+
 def _is_the_same_in_training(make: Callable) -> None:
     module, given = _built(make, 12, 3), (_X, None, scattered(5, 5), True)
     in_eval, in_training = module(*given), module.train()(*given)
@@ -116,6 +126,7 @@ MODULE = Exercise(
     probes=[
         Probe("a backward pass, with both masks and an empty row", _trains_like_the_reference),
         Probe("dropout=0.2, in training", _drops_from_the_pattern),
+        Probe("dropout=0.2, on four tokens", _drops_each_weight_by_itself),
         Probe("dropout=0, in training", _is_the_same_in_training),
     ],
     tries=200,

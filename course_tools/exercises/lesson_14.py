@@ -11,7 +11,7 @@ from course_tools.exercises.exercise import Exercise
 from course_tools.exercises.inputs import Draw, numbers, pair
 from course_tools.exercises.lesson_01 import qkv
 from course_tools.exercises.stages import HEAD, Chain
-from course_tools.grader.attempt import tensors_in
+from course_tools.grader.attempt import map_tensors, tensors_in
 from course_tools.grader.exercise import Case, FaultSeen, Probe
 from course_utils import core
 
@@ -32,19 +32,30 @@ def _running(draw: Draw) -> tuple | None:
 _SO_FAR = core.add_tile(None, 2 * numbers(6, 3), numbers(3, 4))
 _LOW_SO_FAR = core.add_tile(None, numbers(6, 3) - 9, numbers(3, 4))
 _HIDDEN = numbers(6, 5).masked_fill(~core.causal_mask(6, 6)[:, 1:], -torch.inf)
+_PARTLY_HIDDEN = numbers(6, 5).masked_fill(~core.causal_mask(6, 6)[:, :5], -torch.inf)
+
+
+def _takes_a_hidden_row(answer: Callable) -> None:
+    for running in (_SO_FAR, _LOW_SO_FAR):
+        given = running, _HIDDEN, numbers(5, 4)
+        results = zip(answer(*map_tensors(Tensor.clone, given)), core.add_tile(*given))
+        if not all(torch.allclose(got, wanted, 1e-3, 1e-5) for got, wanted in results):
+            raise FaultSeen("hidden row not handled")
+
 
 ADD_TILE = Exercise(
     core.add_tile,
     [
         Case("a first tile", None, numbers(6, 5), numbers(5, 4)),
         Case("a second tile", _SO_FAR, 2 * numbers(6, 5), numbers(5, 4)),
-        Case("a tile that is hidden from one query", _SO_FAR, _HIDDEN, numbers(5, 4)),
-        Case("a hidden tile after low scores", _LOW_SO_FAR, _HIDDEN, numbers(5, 4)),
+        Case("some hidden keys", _SO_FAR, _PARTLY_HIDDEN, numbers(5, 4)),
+        Case("hidden keys after low scores", _LOW_SO_FAR, _PARTLY_HIDDEN - 9, numbers(5, 4)),
         Case("scores near 200", _SO_FAR, numbers(6, 5) + 200, numbers(5, 4)),
         Case("a first tile of scores near -200", None, numbers(6, 5) - 200, numbers(5, 4)),
     ],
     parts=["largest", "total", "weighted"],
     draws={"running": _running},
+    later_needs=[Probe("a tile that is hidden from one query", _takes_a_hidden_row)],
 )
 
 

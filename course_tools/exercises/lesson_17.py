@@ -3,13 +3,29 @@
 from collections.abc import Callable
 
 import torch
+from torch.autograd import forward_ad
 
 from course_tools.exercises.exercise import Exercise
 from course_tools.exercises.inputs import numbers
 from course_tools.grader.exercise import Case, FaultSeen, Probe
+from course_tools.grader.limits import Watch
 from course_utils import core
 
 NOTEBOOK = "17_gradients"
+
+
+def _by_hand(*arguments: torch.Tensor) -> Probe:
+    """Watch for the three ways into autograd. `torch.func` and `jacobian` go through them."""
+    ways_in = torch.autograd.backward, torch.autograd.grad, forward_ad.make_dual
+
+    def test(answer: Callable) -> None:
+        with Watch(seconds=3) as watch:
+            answer(*map(torch.clone, arguments))
+        if any(way.__code__ in watch.called for way in ways_in):
+            raise FaultSeen("autograd used")
+
+    return Probe("a watch on autograd", test)
+
 
 SOFTMAX_BACKWARD = Exercise(
     core.softmax_backward,
@@ -19,12 +35,14 @@ SOFTMAX_BACKWARD = Exercise(
     ],
     parts=["gradient"],
     draws={"pattern": lambda draw: draw.tensor("...", "n_query", "n_key").softmax(dim=-1)},
+    probes=[_by_hand(numbers(2, 3, 4).softmax(-1), numbers(2, 3, 4, seed=1))],
 )
 
 ATTENTION_BACKWARD = Exercise(
     core.attention_backward,
     [Case("4 tokens of width 4", *numbers(4, 2, 4, 4))],
     parts=["d_q", "d_k", "d_v"],
+    probes=[_by_hand(*numbers(4, 2, 4, 4))],
 )
 
 

@@ -3,7 +3,8 @@
 A table is `["exercise another_exercise"."the mistake's name"]`, with a `tell`, a `hint`, and
 any number of variants:
 
-- `edits`: each is "old => new", or a list of those, made to the text of the solution's module.
+- `edits`: each is "old => new", or a list of those, made to the text of the solution, and of
+  any function in its module that it calls. Keep them short, so that two can be made at once.
 - `stages`: each is {stage = "what it does instead"}, for an exercise that has a chain. With
   `needs = "stage"`, it is kept to the exercises that hold that stage too.
 
@@ -12,19 +13,18 @@ An exercise's own table of the same name adds variants to a fault, or rewords it
 one of the grader's own mistakes too, and rename it with `name`.
 """
 
+import ast
 import functools
 import inspect
 import re
 import tomllib
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from course_tools.exercises.stages import Chain, Replacements
 from course_tools.grader.exercise import Mistake, Variant
-
-# One case cannot tell these apart: where d_head is 8, a written 8 looks just like d_head.
-_DEPEND_ON_A_SIZE = {"scale", "speeds", "start"}
 
 
 @functools.cache
@@ -38,48 +38,77 @@ def plain_source(code: Any) -> str:
     return re.sub(r"(?m)^ *@checked\(.*\)\n", "", inspect.getsource(code))
 
 
-def _edited(reference: Callable, edits: str | list[str]) -> Callable:
+@dataclass(frozen=True)
+class Recipe:
+    """How to make a faulty solution: by edits to its text, or by other stages."""
+
+    edits: tuple[str, ...] = ()
+    stages: Replacements = field(default_factory=dict)
+
+    def joined_with(self, other: "Recipe") -> "Recipe | None":
+        is_of_one_kind = bool(self.edits) == bool(other.edits)
+        if not is_of_one_kind or self.stages.keys() & other.stages.keys():
+            return None
+        return Recipe(self.edits + other.edits, {**self.stages, **other.stages})
+
+    def solution(self, reference: Callable, chain: Any) -> Callable:
+        """Raise ValueError if an edit does not fit."""
+        return _edited(reference, self.edits) if self.edits else chain.like(reference, self.stages)
+
+
+@functools.cache
+def _text_to_edit(reference: Callable) -> str:
+    """Give the solution, with any function of its module that it calls, and no docstrings."""
     text = plain_source(inspect.getmodule(reference))
-    for edit in [edits] if isinstance(edits, str) else edits:
+    kinds = ast.FunctionDef | ast.ClassDef
+    definitions = [node for node in ast.parse(text).body if isinstance(node, kinds)]
+    needed = ""
+    for node in reversed(definitions):  # each is built from those above it
+        if node.name == reference.__name__ or re.search(rf"\b{node.name}\(", needed):
+            without_docstrings = re.sub(r'(?s)""".*?"""', "", ast.get_source_segment(text, node) or "")
+            needed = f"{without_docstrings}\n{needed}"
+    return needed
+
+
+def _edited(reference: Callable, edits: tuple[str, ...]) -> Callable:
+    text = _text_to_edit(reference)
+    for edit in edits:
         old, _, new = edit.partition(" => ")
         if old not in text:
-            raise ValueError(f"The edit {edit!r} fits nowhere in {reference.__module__}.")
+            raise ValueError(f"The edit {edit!r} fits nowhere in {reference.__name__}.")
         text = text.replace(old, new)
-    module: dict[str, Any] = {"__name__": "mistake"}
+    module = dict(vars(inspect.getmodule(reference)))
     exec(compile(text, "<frozen mistake>", "exec"), module)
     return module[reference.__name__]
 
 
-def _that_fit(entry: dict, chain: Chain | None) -> Iterator[Replacements]:
-    for variant in entry.get("stages", []) if chain else []:
+def _recipes_in(entry: dict, chain: Chain | None) -> Iterator[Recipe]:
+    """Yield a table's edits, and those of its stages that the chain holds."""
+    for edits in entry.get("edits", []):
+        yield Recipe(edits=(edits,) if isinstance(edits, str) else tuple(edits))
+    for variant in entry.get("stages", []):
         replaced = {stage: text for stage, text in variant.items() if stage != "needs"}
         if chain and {*replaced, *variant.get("needs", "").split()} <= set(chain.stages):
-            yield replaced
+            yield Recipe(stages=replaced)
 
 
-def mistakes_of(reference: Callable, chain: Any) -> dict[str, Mistake]:
-    """Give an exercise's own mistakes, and then the faults that fit its chain."""
-    entries = [
-        entry
-        for names, table in tables_in("lesson_*.toml")
-        if reference.__name__ in names.split()
-        for entry in table.items()
-    ]
-    entries += [(key, e) for key, e in tables_in("faults.toml") if any(_that_fit(e, chain))]
-    faults = [replaced for _, entry in entries for replaced in _that_fit(entry, chain)]
+def _entries_for(name: str, chain: Chain | None) -> Iterator[tuple[str, dict]]:
+    """Yield an exercise's own tables, and then the faults that fit its chain."""
+    for names, table in tables_in("lesson_*.toml"):
+        if name in names.split():
+            yield from table.items()
+    for key, entry in tables_in("faults.toml"):
+        if any(_recipes_in(entry, chain)):
+            yield key, entry
 
-    def with_a_second(first: Replacements) -> Iterator[Callable]:
-        others = (other for other in faults if not other.keys() & first.keys())
-        return (chain.like(reference, {**other, **first}) for other in others)
 
+def mistakes_of(reference: Callable, chain: Chain | None) -> dict[str, Mistake]:
+    faults = dict(tables_in("faults.toml"))
     found: dict[str, Mistake] = {}
-    for key, entry in entries:
-        variants = [Variant(_edited(reference, edits)) for edits in entry.get("edits", [])]
-        for replaced in _that_fit(entry, chain):
-            is_in_doubt = _DEPEND_ON_A_SIZE & replaced.keys()
-            pairs = functools.partial(with_a_second, replaced) if is_in_doubt else None
-            variants.append(Variant(chain.like(reference, replaced), pairs))
-        words = dict(tables_in("faults.toml")).get(key, {}) | entry
+    for key, entry in _entries_for(reference.__name__, chain):
+        recipes = _recipes_in(entry, chain)
+        variants = [Variant(recipe.solution(reference, chain), recipe) for recipe in recipes]
+        words = faults.get(key, {}) | entry
         first = found.get(key) or Mistake(words.get("name", key), words["tell"], words["hint"])
         found[key] = Mistake(first.name, first.tell, first.hint, [*first.variants, *variants])
     return found

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from course_tools.grader.exercise import Case, Exercise, Probe
+from course_tools.grader.guards import ChangeRefused
 from course_tools.grader.limits import Stopped, Watch
 
 
@@ -68,7 +69,7 @@ def attempt(
     try:
         with silence, watch or contextlib.nullcontext():
             value = call(exercise, function, case, args, kwargs)
-    except (Exception, SystemExit, Stopped) as error:
+    except (Exception, SystemExit, Stopped, ChangeRefused) as error:
         return Outcome(error=error)
     after, before = (
         flattened([a, *k.values()]) for a, k in [(args, kwargs), (case.args, case.kwargs)]

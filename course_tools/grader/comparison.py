@@ -53,6 +53,17 @@ def _kind(value: Any) -> str:
     return known.get(type(value).__name__, f"a value of type {type(value).__name__}")
 
 
+def map_to_dtype_of(wanted: Any, got: Any) -> Any:
+    """Give `got` with each tensor converted to the dtype of its partner in `wanted`."""
+    if isinstance(wanted, tuple) and isinstance(got, tuple | list) and len(got) == len(wanted):
+        return tuple(map(map_to_dtype_of, wanted, got))
+    if isinstance(wanted, Tensor) and as_numbers(got) is not None and isinstance(got, Tensor):
+        converted = got.to(wanted.dtype)
+        loses_nothing = wanted.is_floating_point() or converted.to(got.dtype).equal(got)
+        return converted if loses_nothing else got
+    return got
+
+
 def close(got: Any, wanted: Any, tolerance: float) -> Tensor | None:
     """Mark the numbers that agree, or give None if the shapes differ. Integers are exact."""
     a, b = as_numbers(got), as_numbers(wanted)

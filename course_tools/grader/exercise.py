@@ -1,6 +1,7 @@
 """How an exercise is described to the grader."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import contextlib
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -28,16 +29,12 @@ class FaultSeen(Exception):
         self.mistake, self.details = mistake, details
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Variant:
-    """A solution that makes one mistake.
-
-    If one case could match it by chance, `with_a_second_mistake` gives the solutions that make
-    another as well. An answer must then match it, or one of those, on every case.
-    """
+    """A solution that makes one mistake. `recipe` is how the course made it."""
 
     function: Callable
-    with_a_second_mistake: Callable[[], Iterable[Callable]] | None = None
+    recipe: Any = None
 
 
 @dataclass(frozen=True)
@@ -61,7 +58,7 @@ class Exercise:
     probes: Sequence[Probe] = field(default_factory=list)
     tolerance: float = 3e-4
     has_one_path: bool = True  # False if right answers share few tensors with the reference
-    tries: int = 1000  # edits to try on a wrong answer: fewer, if a call is slow
+    tries: int = 1000  # edits, or pairs of mistakes, to try: fewer, if a call is slow
 
     @property
     def name(self) -> str:
@@ -74,6 +71,14 @@ class Exercise:
     def mistakes(self) -> Mapping[str, Mistake]:
         """Give the known mistakes, the likeliest first. These may reword the grader's own."""
         return {}
+
+    def with_both(self, first: Variant, second: Variant) -> Callable | None:
+        """Give a solution that makes both of these mistakes, if they can go together."""
+        return None
+
+    def lenient_helpers(self) -> contextlib.AbstractContextManager:
+        """Turn off any checks that the course's own functions make of their arguments."""
+        return contextlib.nullcontext()
 
     def stages_on(self, case: Case) -> list[tuple[str, Any]]:
         """Give the reference's intermediate results, each with what a learner would call it."""

@@ -44,6 +44,11 @@ def loops_over_rows(exercise: Exercise, answer: Callable) -> bool:
 
 
 @guarded()
+def fault_seen_by(probe: Probe, exercise: Exercise, answer: Callable) -> BaseException | None:
+    return attempt(exercise, Copier().copy(answer), probe).error
+
+
+@guarded()
 def blocks_gradients(exercise: Exercise, answer: Callable) -> bool:
     """Say whether a backward pass from the answer's result fails to reach an argument."""
     case = _largest_case(exercise)

@@ -1,17 +1,15 @@
 """Keep marking from changing the learner's files and random numbers, or ending their kernel.
 
 These guard against accidents, in an answer or in the edits that are tried on it. They are no
-sandbox: code that is written to get round them can.
+sandbox: they see what Python does, and not what a library does in its native code.
 """
 
-import builtins
 import contextlib
 import functools
 import inspect
 import io
 import os
 import random
-import shutil
 import sys
 import threading
 import traceback
@@ -26,13 +24,52 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from course_tools.grader.limits import is_learners
 
-_open = io.open
+_OPENS_TO_WRITE = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
+# Python's audit events, besides "open", that change a file or start a program which could.
+_CHANGES = frozenset(
+    """os.remove os.rename os.truncate os.mkdir os.rmdir os.link os.symlink os.utime os.chmod
+    os.chown os.system os.exec os.spawn os.posix_spawn os.startfile subprocess.Popen
+    shutil.rmtree shutil.copyfile""".split()
+)
+_marking_threads: list[int] = []  # one entry for each `guarded` block that is open
+
+
+class ChangeRefused(BaseException):
+    """An answer set out to change a file. It is no Exception, so no library takes another way."""
+
+
+def _refuse_changes(event: str, arguments: tuple) -> None:
+    """The audit hook. Python calls it for every event, so it returns as soon as it can."""
+    if event == "open":
+        file, _, flags = arguments
+        is_a_change = flags & _OPENS_TO_WRITE and file != os.devnull
+    else:
+        is_a_change = event in _CHANGES
+    if is_a_change and _is_called_by_an_answer():
+        raise ChangeRefused(event)
+
+
+@functools.cache
+def _install_the_hook() -> None:
+    sys.addaudithook(_refuse_changes)  # which cannot be taken out again
+
+
+def _is_called_by_an_answer() -> bool:
+    """Say whether marking is going on, and no import stands between an answer and this call."""
+    if threading.get_ident() not in _marking_threads:
+        return False
+    for frame, _ in traceback.walk_stack(inspect.currentframe()):
+        if frame.f_code.co_filename.startswith("<frozen importlib"):
+            return False
+        if is_learners(frame.f_code):
+            return True
+    return False
 
 
 def _open_without_writing(file: Any, mode: str = "r", *args: Any, **kwargs: Any) -> Any:
     if set(mode) & set("wax+"):
-        return _open(os.devnull, "w+b" if "b" in mode else "w+")
-    return _open(file, mode, *args, **kwargs)
+        return io.BytesIO() if "b" in mode else io.StringIO()
+    return open(file, mode, *args, **kwargs)  # noqa: PTH123
 
 
 def _do_nothing(*_: Any, **__: Any) -> None:
@@ -43,60 +80,50 @@ def _give_no_input(*_: Any) -> str:
     raise EOFError("nobody can type while an answer is being checked")
 
 
-_IN_PLACE_OF: list[tuple[Any, str, Callable]] = [
-    (builtins, "open", _open_without_writing),
-    (io, "open", _open_without_writing),
-    (builtins, "input", _give_no_input),
-    (builtins, "breakpoint", _do_nothing),
-    (os, "_exit", sys.exit),
-    (os, "abort", sys.exit),
-    (torch, "save", _do_nothing),
-    (shutil, "rmtree", _do_nothing),
-    *((os, name, _do_nothing) for name in "remove unlink rename replace mkdir system".split()),
-]
-# For names that a notebook holds itself, as after `from os import remove`. In Jupyter, `open`
-# is IPython's own, and `exit` ends the kernel.
-HARMLESS_BY_ID = {id(getattr(owner, name)): safe for owner, name, safe in _IN_PLACE_OF}
+# An answer's copy has these among its variables. In Jupyter, `exit` would end the kernel.
 HARMLESS_BUILTINS: dict[str, Callable] = {
     "open": _open_without_writing,
+    "input": _give_no_input,
+    "breakpoint": _do_nothing,
     "exit": sys.exit,
     "quit": sys.exit,
     "display": lambda *shown, **_: print(*shown),
 }
+# These raise no audit event, so they are replaced while marking goes on.
+_UNSEEN_BY_THE_HOOK: list[tuple[Any, str, Callable]] = [
+    (torch, "save", _do_nothing),
+    (os, "_exit", sys.exit),
+    (os, "abort", sys.exit),
+]
+# For a notebook that holds one under a name of its own, as after `from torch import save`.
+HARMLESS_BY_ID = {id(getattr(owner, name)): safe for owner, name, safe in _UNSEEN_BY_THE_HOOK}
 
 
-def _guarded(real: Callable, harmless: Callable) -> Callable:
-    """Wrap a function so that answers get the harmless one, and all other code the real."""
-    thread = threading.get_ident()
-
+def _harmless_for_answers(real: Callable, harmless: Callable) -> Callable:
     @functools.wraps(real)
     def choose(*args: Any, **kwargs: Any) -> Any:
-        is_learners_call = threading.get_ident() == thread and _is_called_by_an_answer()
-        return (harmless if is_learners_call else real)(*args, **kwargs)
+        chosen = harmless if _is_called_by_an_answer() else real
+        return chosen(*args, **kwargs)
 
     return choose
 
 
-def _is_called_by_an_answer() -> bool:
-    """Say whether marking is going on, and no import stands between it and this call."""
-    callers = [frame.f_code for frame, _ in traceback.walk_stack(inspect.currentframe())]
-    nearest = (code for code in callers if is_learners(code) or "importlib" in code.co_filename)
-    return bool(_marking) and any(map(is_learners, list(nearest)[:1]))
-
-
-_marking: list[bool] = []  # one entry for each `guarded` block that is open
+@contextlib.contextmanager
+def _changing_nothing() -> Iterator[None]:
+    _install_the_hook()
+    with contextlib.ExitStack() as stack:
+        if not _marking_threads:
+            for owner, name, harmless in _UNSEEN_BY_THE_HOOK:
+                replacement = _harmless_for_answers(getattr(owner, name), harmless)
+                stack.enter_context(mock.patch.object(owner, name, replacement))
+        _marking_threads.append(threading.get_ident())
+        stack.callback(_marking_threads.remove, threading.get_ident())
+        yield
 
 
 @contextlib.contextmanager
-def guarded() -> Iterator[None]:
-    """Run with torch as it starts, seeded generators and no writing. Put all back after."""
+def _torch_as_it_starts() -> Iterator[None]:
     with contextlib.ExitStack() as stack:
-        for owner, name, harmless in [] if _marking else _IN_PLACE_OF:
-            guard = _guarded(getattr(owner, name), harmless)
-            stack.enter_context(mock.patch.object(owner, name, guard))
-        _marking.append(True)
-        stack.callback(_marking.pop)
-
         stack.callback(torch.set_default_dtype, torch.get_default_dtype())
         torch.set_default_dtype(torch.float32)
         if torch.get_default_device().type != "cpu":
@@ -106,11 +133,23 @@ def guarded() -> Iterator[None]:
         stack.enter_context(torch.autocast("cpu", enabled=False))
         # The fused kernels do not check their arguments, and crash on some that do not fit.
         stack.enter_context(sdpa_kernel(SDPBackend.MATH))
-        stack.enter_context(warnings.catch_warnings(action="ignore"))
+        yield
 
+
+@contextlib.contextmanager
+def _seeded() -> Iterator[None]:
+    with contextlib.ExitStack() as stack:
         stack.enter_context(torch.random.fork_rng(devices=[]))
         stack.callback(random.setstate, random.getstate())
         stack.callback(np.random.set_state, np.random.get_state())
         for seed in (torch.default_generator.manual_seed, random.seed, np.random.seed):
             seed(0)
+        yield
+
+
+@contextlib.contextmanager
+def guarded() -> Iterator[None]:
+    """Run with torch as it starts, seeded generators and no writing. Put all back after."""
+    no_warnings = warnings.catch_warnings(action="ignore")
+    with _changing_nothing(), _torch_as_it_starts(), _seeded(), no_warnings:
         yield

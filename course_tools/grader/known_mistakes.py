@@ -1,42 +1,100 @@
-"""Find the known mistake that an answer makes, by making it and getting the same results."""
+"""Find the known mistakes that an answer makes, by making them and getting the same results.
+
+One case can agree by chance: where every width is 4, dividing by any of them looks the same.
+So a faulty solution must agree with the answer on every case, or else on several of other sizes.
+"""
 
 import functools
-from collections.abc import Callable
+import itertools
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
-from course_tools.grader.attempt import Outcome, attempt, tensors_in
+from course_tools.grader.attempt import Outcome, attempt, flattened, tensors_in
 from course_tools.grader.comparison import same
-from course_tools.grader.exercise import Case, Exercise, Mistake, Probe
+from course_tools.grader.exercise import Case, Exercise, Mistake, Probe, Variant
 from course_tools.grader.trial import Trial
 
 _TOO_MANY_FOR_CHANCE = 20  # different numbers in a result
 
 
+class _Way(NamedTuple):
+    """One way to make a mistake."""
+
+    mistake: Mistake
+    variant: Variant
+
+
 def known_mistake(trial: Trial) -> Mistake | None:
-    """Find the mistake that goes wrong just as the answer does."""
-    if isinstance(trial.case, Probe):
-        return None
-    likely = [
-        (mistake, variant)
-        for mistake in trial.exercise.mistakes().values()
-        for variant in mistake.variants
-        if _is_alike(trial, variant.function, trial.first)
-    ]
-    for mistake, variant in likely:
-        if _is_alike_throughout(trial, variant.function):
-            return mistake
-    # The answer may have a second mistake, which shows on other cases.
-    passed = [index for index, _ in enumerate(trial.got) if index not in trial.failed]
-    for mistake, variant in likely:
-        passes_alike = (_is_alike(trial, variant.function, index) for index in passed)
-        if _is_no_accident(trial, variant.function) and all(passes_alike):
-            if variant.with_a_second_mistake is None:
-                return mistake
-            if any(_is_alike_throughout(trial, two) for two in variant.with_a_second_mistake()):
-                return mistake
+    """Find the mistake that goes wrong just as the answer does, on every case."""
+    for way in _ways(trial):
+        if _is_alike_throughout(trial, way.variant.function):
+            return way.mistake
     return None
 
 
-@functools.lru_cache(maxsize=2000)
+def known_pair(trial: Trial) -> list[Mistake]:
+    """Find two mistakes that together do so. The one that shows first comes first."""
+    if not _failures_with_numbers(trial):  # a mistake that raises would hide any other
+        return []
+    n_tries = trial.exercise.tries // 2  # a pair costs more than an edit
+    for first, second in itertools.islice(_likeliest_pairs(trial), n_tries):
+        both = trial.exercise.with_both(first.variant, second.variant)
+        if both and _gives_the_same_numbers(trial, both) and _both_show(trial, first, second):
+            in_order = sorted([first, second], key=lambda way: not _shows_first(trial, way))
+            return [way.mistake for way in in_order]
+    return []
+
+
+def known_mistake_among_others(trial: Trial) -> Mistake | None:
+    """Find a mistake that explains the first failure and most others, though not all."""
+    passed = [index for index in range(len(trial.got)) if index not in trial.failed]
+    for way in _ways(trial):
+        function = way.variant.function
+        if not all(_is_alike(trial, function, index) for index in [trial.first, *passed]):
+            continue
+        explained = [index for index in trial.failed if _is_no_accident(trial, function, index)]
+        has_several_sizes = len({_sizes_in(trial.cases[index]) for index in explained}) > 1
+        if has_several_sizes and 2 * len(explained) >= len(_failures_with_numbers(trial)):
+            return way.mistake
+    return None
+
+
+def _ways(trial: Trial) -> list[_Way]:
+    if isinstance(trial.case, Probe):
+        return []
+    mistakes = trial.exercise.mistakes().values()
+    return [_Way(mistake, variant) for mistake in mistakes for variant in mistake.variants]
+
+
+def _likeliest_pairs(trial: Trial) -> Iterator[tuple[_Way, _Way]]:
+    """Start with any way of which the answer shows a trace. Then take the commonest first."""
+    ways = sorted(_ways(trial), key=lambda way: way.mistake.variants.index(way.variant))
+    traced = [way for way in ways if _has_left_a_trace(trial, way.variant.function)]
+    commonest_first = ((a, b) for place, b in enumerate(ways) for a in ways[:place])
+    for first, second in itertools.chain(itertools.product(traced, ways), commonest_first):
+        if first.mistake is not second.mistake:
+            yield first, second
+
+
+def _has_left_a_trace(trial: Trial, function: Callable) -> bool:
+    """Say whether some part of the first failure is wrong in just this way."""
+    faulty, got = _outcome(trial, function, trial.first), trial.failure
+    if faulty.error or got.error:
+        return str(faulty.error) == str(got.error)
+    parts = zip(*(flattened(each.value) for each in (got, faulty, trial.expected)))
+    return any(
+        same(Outcome(yours), Outcome(its), trial.tolerance)
+        and not same(Outcome(yours), Outcome(right), trial.tolerance)
+        for yours, its, right in parts
+    )
+
+
+def _shows_first(trial: Trial, way: _Way) -> bool:
+    faulty = _outcome(trial, way.variant.function, trial.first)
+    return not same(faulty, trial.expected, trial.tolerance)
+
+
+@functools.lru_cache(maxsize=5000)
 def _remembered(exercise: Exercise, function: Callable, case: Case) -> Outcome:
     outcome = attempt(exercise, function, case)
     return Outcome(error=outcome.error.with_traceback(None)) if outcome.error else outcome
@@ -46,10 +104,12 @@ def _outcome(trial: Trial, function: Callable, index: int) -> Outcome:
     return _remembered(trial.exercise, function, trial.cases[index])
 
 
-def _has_numbers_of_its_own(trial: Trial, faulty: Outcome, index: int) -> bool:
+def _has_numbers_of_its_own(trial: Trial, function: Callable, index: int) -> bool:
     """Say whether it is wrong in more than NaN, which many mistakes give."""
-    is_right = same(trial.wanted[index], faulty, trial.tolerance, skip_nan=True)
-    return not faulty.error and not is_right
+    faulty = _outcome(trial, function, index)
+    if faulty.error or any(each.isnan().all() for each in tensors_in(faulty.value)):
+        return False
+    return not same(trial.wanted[index], faulty, trial.tolerance, skip_nan=True)
 
 
 def _is_alike(trial: Trial, function: Callable, index: int) -> bool:
@@ -57,8 +117,27 @@ def _is_alike(trial: Trial, function: Callable, index: int) -> bool:
     faulty, got = _outcome(trial, function, index), trial.got[index]
     if faulty.error or got.error:
         return bool(faulty.error and got.error)
-    skip_nan = index != trial.first or _has_numbers_of_its_own(trial, faulty, index)
+    skip_nan = index != trial.first or _has_numbers_of_its_own(trial, function, index)
     return same(got, faulty, trial.tolerance, skip_nan)
+
+
+def _failures_with_numbers(trial: Trial) -> list[int]:
+    return [index for index in trial.failed if not trial.got[index].error]
+
+
+def _gives_the_same_numbers(trial: Trial, function: Callable) -> bool:
+    """Compare on the first failure, and on every case in which the answer does not raise."""
+    failures = _failures_with_numbers(trial)
+    returned = [index for index, got in enumerate(trial.got) if not got.error]
+    order = dict.fromkeys([failures[0], trial.first, *returned])
+    if not all(_is_alike(trial, function, index) for index in order):
+        return False
+    return _has_numbers_of_its_own(trial, function, failures[0])
+
+
+def _both_show(trial: Trial, *ways: _Way) -> bool:
+    """Say whether each is needed, or the other could be paired with any mistake that hides."""
+    return not any(_gives_the_same_numbers(trial, way.variant.function) for way in ways)
 
 
 def _is_alike_throughout(trial: Trial, function: Callable) -> bool:
@@ -68,17 +147,20 @@ def _is_alike_throughout(trial: Trial, function: Callable) -> bool:
         return False
     if not trial.failure.error:
         return True
-    is_same_error = str(_outcome(trial, function, trial.first).error) == str(
-        trial.failure.error
-    )
-    return is_same_error or any(
-        _has_numbers_of_its_own(trial, _outcome(trial, function, index), index)
-        for index in trial.failed
-    )
+    if str(_outcome(trial, function, trial.first).error) == str(trial.failure.error):
+        return True
+    return any(_has_numbers_of_its_own(trial, function, index) for index in trial.failed)
 
 
-def _is_no_accident(trial: Trial, function: Callable) -> bool:
-    faulty = _outcome(trial, function, trial.first)
-    n_numbers = sum(len(tensor.unique()) for tensor in tensors_in(faulty.value))
-    is_its_own = _has_numbers_of_its_own(trial, faulty, trial.first)
-    return is_its_own and n_numbers >= _TOO_MANY_FOR_CHANCE
+def _is_no_accident(trial: Trial, function: Callable, index: int) -> bool:
+    if not _is_alike(trial, function, index):
+        return False
+    results = tensors_in(_outcome(trial, function, index).value)
+    is_rich = sum(len(tensor.unique()) for tensor in results) >= _TOO_MANY_FOR_CHANCE
+    return is_rich and _has_numbers_of_its_own(trial, function, index)
+
+
+def _sizes_in(case: Case) -> tuple:
+    """Give a case's widths and counts. Cases that share them can agree by the same chance."""
+    widths = [each.shape[-1:] for each in tensors_in([case.args, *case.kwargs.values()])]
+    return *widths, *(each for each in case.args if type(each) is int)

@@ -16,6 +16,7 @@ from torch import Tensor
 _PYTHON_AND_THE_COURSE = (
     "<frozen",
     sysconfig.get_path("stdlib") + os.sep,
+    f"{Path(os.__file__).parent}{os.sep}",  # Homebrew's Python reaches it by another path
     *(f"{package}{os.sep}" for package in Path(__file__).parents[2].glob("course_*")),
 )
 _LINES_BEFORE_THE_CLOCK = 200  # so that a slow import, or one slow call, is not called a loop

@@ -4,7 +4,7 @@ import contextlib
 import inspect
 import io
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from types import FrameType
 from typing import Any
@@ -14,11 +14,12 @@ from torch.overrides import TorchFunctionMode
 
 from course_tools.grader.attempt import call, map_tensors, tensors_in
 from course_tools.grader.copies import Copier
+from course_tools.grader.guards import ChangeRefused
 from course_tools.grader.limits import Stopped, Watch
 from course_tools.grader.source import Source
-from course_tools.grader.trial import SECONDS, Trial
+from course_tools.grader.trial import Trial, seconds_for
 
-_MOST_STEPS = 2000
+_MOST_STEPS, _MOST_LINES = 2000, 5000
 _TO_A_PLAIN_NUMBER = {"item", "__float__", "__int__"}
 
 
@@ -30,6 +31,16 @@ class Step:
     line: int | None = None  # None for an argument
     operation: str = ""
     made_from: list["Step"] = field(default_factory=list)
+
+
+def ancestors_of(steps: Iterable[Step]) -> set[Step]:
+    """Give the steps, and all that they were made from."""
+    found, waiting = set[Step](), list(steps)
+    while waiting:
+        if (step := waiting.pop()) not in found:
+            found.add(step)
+            waiting += step.made_from
+    return found
 
 
 class TensorLog(TorchFunctionMode):
@@ -45,7 +56,6 @@ class TensorLog(TorchFunctionMode):
         self._latest = {id(t): (t, step) for t, step in zip(self._arguments, self.arguments)}
         self.steps: list[Step] = []
         self.made_plain: list[Step] = []
-        self.has_left_torch = False  # what NumPy does is not recorded
         self.variables: dict[int, dict[str, Any]] = {}  # at the start of each line
         self.line_changing_inputs: int | None = None
         self.last_line: int | None = None
@@ -53,8 +63,9 @@ class TensorLog(TorchFunctionMode):
         self.result: Any = None
         copy = Copier().copy(function)
         quiet = contextlib.redirect_stdout(io.StringIO())
-        stopped = contextlib.suppress(Exception, SystemExit, Stopped)
-        with stopped, quiet, Watch(SECONDS, on_line=self._on_line), self:
+        stopped = contextlib.suppress(Exception, SystemExit, Stopped, ChangeRefused)
+        watch = Watch(seconds_for(trial.case), _MOST_LINES, self._on_line)
+        with stopped, quiet, watch, self:
             self.result = call(trial.exercise, copy, trial.case, args, kwargs)
 
     @property
@@ -63,6 +74,20 @@ class TensorLog(TorchFunctionMode):
 
     def steps_of(self, value: Any) -> list[Step]:
         return [self._latest[id(t)][1] for t in tensors_in(value) if id(t) in self._latest]
+
+    def steps_behind(self, ends: list[Step]) -> list[Step]:
+        """List, in order, the steps that carry an argument's numbers to these ends."""
+        leading_there, from_arguments = ancestors_of(ends), set(self.arguments)
+        for step in self.steps:
+            copies_a_shape = step.operation.endswith("_like") or step.operation.startswith("new_")
+            if from_arguments.intersection(step.made_from) and not copies_a_shape:
+                from_arguments.add(step)
+        return [step for step in self.steps if step in leading_there and step in from_arguments]
+
+    def variables_in(self, lines: range) -> dict[str, Any]:
+        """Give a value for each variable that these lines saw."""
+        seen = (self.variables.get(line, {}) for line in lines)
+        return {name: value for variables in seen for name, value in variables.items()}
 
     def _on_line(self, frame: FrameType) -> None:
         if self._source.holds(frame.f_code):
@@ -82,7 +107,6 @@ class TensorLog(TorchFunctionMode):
         line = None if line in self._set_up else line
         operation = getattr(func, "__name__", "")
         made_from = self.steps_of([args, list((kwargs or {}).values())])
-        self.has_left_torch |= operation in ("numpy", "__array__", "tolist")
         if operation in _TO_A_PLAIN_NUMBER:
             self.made_plain += made_from
         for tensor in tensors_in(args[0] if operation == "__setitem__" else result):

@@ -8,9 +8,11 @@ from course_tools.grader.comparison import same
 from course_tools.grader.copies import Copier
 from course_tools.grader.exercise import Case, Exercise, Probe
 from course_tools.grader.limits import Stopped, Watch
+from course_tools.grader.memory import is_short_of_memory
 
-SECONDS = 3  # for the first case, which is small
-SECONDS_LATER = 20  # a right answer may go through a long text in Python loops
+SECONDS = 1  # for a small case
+_NUMBERS_A_SECOND = 500  # a right answer may go through a larger one in Python loops
+_MOST_SECONDS = 20
 
 
 def is_slow(case: Case) -> bool:
@@ -19,6 +21,14 @@ def is_slow(case: Case) -> bool:
     sizes = [n for tensor in tensors for n in tensor.shape]
     sizes += [arg for arg in case.args if isinstance(arg, int)]
     return isinstance(case, Probe) or max(sizes, default=0) >= 64
+
+
+def seconds_for(case: Case) -> float:
+    """Give the time after which an answer is taken to be in an endless loop."""
+    if is_slow(case):
+        return _MOST_SECONDS
+    n_numbers = sum(each.numel() for each in tensors_in([case.args, *case.kwargs.values()]))
+    return min(SECONDS + n_numbers // _NUMBERS_A_SECOND, _MOST_SECONDS)
 
 
 @functools.cache
@@ -38,6 +48,15 @@ def is_right(exercise: Exercise, index: int, got: Outcome) -> bool:
     return same(got, _wanted(exercise)[index], exercise.tolerance) and not got.changed_inputs
 
 
+def _is_still_worth_trying(case: Case, first_failed: Case) -> bool:
+    """After a failure, more cases serve only the diagnosis, so slow ones are left out."""
+    return not isinstance(case, Probe) and (is_slow(first_failed) or not is_slow(case))
+
+
+def _is_runaway(error: BaseException | None) -> bool:
+    return isinstance(error, RecursionError) or is_short_of_memory(error)
+
+
 class Trial:
     """Runs a copy of `answer`. `failed` lists the cases that it gets wrong, by their places."""
 
@@ -46,19 +65,17 @@ class Trial:
         self.cases, self.wanted = cases_of(exercise), _wanted(exercise)
         self.got: list[Outcome] = []
         self.watches: list[Watch] = []
+        self.refused_by_a_helper: BaseException | None = None  # if only lenient ones pass it
         copy, wrong_values = Copier().copy(answer), list[int]()
         for index, case in enumerate(self.cases):
-            has_failed_a_quick_case = wrong_values and not is_slow(self.cases[wrong_values[0]])
-            if is_slow(case) and has_failed_a_quick_case:
+            if wrong_values and not _is_still_worth_trying(case, self.cases[wrong_values[0]]):
                 break
-            if isinstance(case, Probe) and wrong_values:
-                break
-            self.watches.append(Watch(SECONDS_LATER if index else SECONDS))
+            self.watches.append(Watch(seconds_for(case)))
             # What an answer prints is shown once, which is enough to debug with.
             self.got.append(attempt(exercise, copy, case, self.watches[-1], quiet=index > 0))
             if not same(self.got[-1], self.wanted[index], self.tolerance):
                 wrong_values.append(index)
-            if self.was_stopped:
+            if self.was_stopped or _is_runaway(self.got[-1].error):
                 break
         changing = [index for index, got in enumerate(self.got) if got.changed_inputs]
         self.has_right_values, self.failed = not wrong_values, wrong_values or changing

@@ -12,6 +12,7 @@ __all__ = ["softmax_backward", "attention_backward", "rms_norm"]
 def softmax_backward(pattern: Tensor, d_pattern: Tensor) -> Tensor:
     """The loss's gradient for each score, from its gradient for each attention weight.
 
+    Use no autograd.
     pattern, d_pattern: (..., n_query, n_key)  ->  the same shape
     """
     average = (pattern * d_pattern).sum(dim=-1, keepdim=True)
@@ -24,6 +25,7 @@ def attention_backward(
 ) -> tuple[Tensor, Tensor, Tensor]:
     """The gradients for the inputs of causal attention, from the gradient for its output.
 
+    Use no autograd.
     q: (batch, n_query, d_head),  k: (batch, n_key, d_head),  v: (batch, n_key, d_value),
     d_output: (batch, n_query, d_value)  ->  d_q,  d_k,  d_v, each shaped like its input
     """
