@@ -3,8 +3,11 @@
 #
 # **To write its thousandth token, must a model work through the first 999 again?**
 
+# %% [markdown] tags=["talk", "3h"]
+# A model writes one token at a time, and so far each step starts again from the first word.
+
 # %% [markdown] tags=["diagram", "3h"]
-# ![A table with a row for each step of writing the cat's sentence. In each row one word is new, and all the words before it are worked out again.](../images/the_same_work_again.png)
+# ![A table with a row for each step of writing the cat's sentence. In each row one word is new, and all the words before it are worked out again.](../../images/the_same_work_again.png)
 
 # %% [markdown] tags=["3h", "slide"]
 # A model writes by guessing one token, adding it to the text, and running again, which is called **autoregressive** generation. With the layer that you have, each run starts from the first word, like a novelist who rereads the whole book before writing every word.
@@ -48,6 +51,11 @@ show.whole_head(
 #
 # Only the new row has to be worked out. It needs its own query, and the key and value of *every* token, but no old query, whatever those asked for. Nor are the old blends needed, since the next token is guessed from the last row alone.
 
+# %% [markdown] tags=["talk", "3h"]
+# The mask hides a new token from the old rows, so they are finished.
+#
+# The new row needs their keys and values, and no old query.
+
 # %% tags=["picture"]
 q, k, v = (cat.x @ w for w in cat.heads[0])
 blends, pattern = attention(q, k, v)
@@ -65,8 +73,11 @@ claim("Its own query alone gives its blend.", torch.allclose(alone, blends[-1:])
 #
 # Here is that one step, as a picture and then in code. Only the new token's row of `x` is multiplied by anything.
 
+# %% [markdown] tags=["talk", "3h"]
+# So we keep the keys and values, in the **KV cache**. Every head of every block has one.
+
 # %% [markdown] tags=["diagram"]
-# ![One step with a cache. The new token makes one query, one key and one value. The key and value join the cache, the query reads the whole cache, and the query is then thrown away.](../images/kv_cache.svg)
+# ![One step with a cache. The new token makes one query, one key and one value. The key and value join the cache, the query reads the whole cache, and the query is then thrown away.](../../images/kv_cache.svg)
 
 # %% tags=["slide"]
 cat = CatStory("The hungry cat under the table waited")
@@ -84,6 +95,11 @@ blend.round()
 #
 # A layer's cache is a pair, `(keys, values)`, or `None` before the first token. Return a new pair, and
 # leave the old one as it is.
+
+# %% [markdown] tags=["talk", "3h"]
+# ### Your turn: add to the cache
+#
+# Return a new pair, and leave the old one as it is.
 
 # %% tags=["exercise"]
 from course_utils.core import extend_cache
@@ -252,6 +268,12 @@ claim(
     "A cached step's arithmetic roughly triples.", cached[1024] / cached[64], above=2, below=4
 )
 
+# %% tags=["quoted"]
+{
+    "the cache saves a factor of a thousand": 950 < full[1024] / cached[1024] < 1050,
+    "nearly triple the step": 2.5 < cached[1024] / cached[64] < 3,
+}
+
 # %% [markdown] tags=["explanation"]
 # It roughly triples.
 
@@ -321,6 +343,11 @@ claim(
 #
 # The bars show those seven conversations in other published models. (They ignore `context`, the longest text that each was built for.)
 
+# %% [markdown] tags=["talk", "3h"]
+# The bill is memory. Here are seven conversations of 4,096 tokens.
+#
+# Why does Llama 3 8B need a quarter of what Llama 2 7B does?
+
 
 # %% tags=["explorer"]
 def budget(
@@ -345,11 +372,23 @@ show.explore(
     budget_in_GB=show.slider(1, 80, 16),
 )
 
+# %% tags=["quoted"]
+{
+    "or half a megabyte": cache_bytes(PUBLISHED_MODELS["Llama 2 7B"], 1, 1, 2) == 2**19,
+    "takes 2.1 GB": cache_bytes(PUBLISHED_MODELS["Llama 2 7B"], 4096, 1, 2) / 1e9,
+    "has room for only seven": room["Llama 2 7B"] == 7,
+    "bar is a quarter as long": room["Llama 3 8B"] // room["Llama 2 7B"] == 4,
+    "has room for 29 conversations": room["Llama 3 8B"],
+}
+
 # %% [markdown] tags=["slide"]
 # Compare Llama 2 7B with its successor, Llama 3 8B. They have the same blocks, the same heads and the same width of head, yet the newer one's bar is a quarter as long, so it has room for 29 conversations. Of the sizes in the formula, only `n_kv_heads` differs.
 
 # %% [markdown] tags=["3h"]
 # ## Check yourself
+
+# %% [markdown] tags=["talk", "3h"]
+# ### Hands up
 
 # %% [markdown] tags=["quiz"]
 # **1.** Why are queries not cached?

@@ -166,6 +166,9 @@ claim(
     config_cache_bytes(config, 7, 4) == real_size,
 )
 
+# %% tags=["quoted"]
+{"the cache holds 3 heads": cache.layers[0].keys.shape[1]}
+
 # %% [markdown]
 # The formula holds only for models that cache keys and values. Check a config for `kv_lora_rank` before you trust it, because that marks a model which caches something else.
 # For each token and block, DeepSeek-V3 keeps one compressed vector, a **latent** of `kv_lora_rank` numbers, and one small rotated key of `qk_rope_head_dim`. We count 2 bytes a number.
@@ -298,6 +301,9 @@ display(show.bars(cosines, title, x="cosine with the same sentence alone", limit
 claim("With the mask, the batch makes no difference.", cosines["with the mask"], above=0.9999)
 claim("Without it, it does.", cosines["without it"], above=0.8, below=0.95)
 
+# %% tags=["quoted"]
+{"About 0.9": cosines["without it"]}
+
 # %% [markdown] tags=["explanation"]
 # About 0.9. Every real token has read the pads, in every block. A search would give different results from one batch to the next, and raise no error.
 
@@ -346,6 +352,9 @@ if {"habe", "gesehen"} <= set(written) and "seen" in read:
         most_read = read[words][late[written.index(word), words].argmax()]
         claim(f'Of the sentence, "{word}" reads "seen" most.', most_read == "seen")
 
+# %% tags=["quoted"]
+{"a mean of 24 heads": across[3:].shape[:2].numel(), "all 48 heads": across.shape[:2].numel()}
+
 # %% [markdown] tags=["explanation"]
 # "seen", perhaps because German chooses between "habe" and "bin" by the main verb. "gesehen" reads it again at the end, so cross-attention can follow a change of word order.
 
@@ -364,7 +373,7 @@ show.atlas_of(across, written, keys=read, head=(3, 0))
 # %% [markdown] tags=["slide"]
 # ## Audit a layer
 #
-# `audit` runs this course's tests on anyone's layer. You give it a function `call(x)` that runs the layer, and some random vectors. To test pads, add `padded=`, a function of `(x, real)`. To test a cache, add `cached=`, a function of `(x, cache)` that returns the output and the new cache.
+# `audit` runs this course's tests on anyone's layer. You give it a function `call(x)` that runs the layer, and some random vectors. To test pads, add `padded=`, a function of `(x, real)`. To test a cache, add `cached=`, a function of `(x, cache)` that returns the output and the new cache. If it takes `real` too, the audit also decodes a padded batch, which is where a cache most often breaks.
 # The result is true only if the layer passed, so `assert audit(...)` works as a test.
 
 # %% [markdown]
@@ -433,8 +442,8 @@ from course_utils.core import DecoderAttention
 
 # %%
 mine = DecoderAttention(576, 9, 3)
-final = audit(mine, probe, padded=mine, cached=lambda x, cache: mine(x, None, cache))
-claim("Every check ran, and it passes them all.", bool(final) and not final.not_checked)
+final = audit(mine, probe, padded=mine, cached=lambda x, cache, real=None: mine(x, real, cache))
+claim("It passes every check that needs no reference.", bool(final) and not final.not_checked)
 final
 
 # %% [markdown]
@@ -461,7 +470,7 @@ final
 # %% [markdown] tags=["quiz"]
 # **3.** A layer passes `audit`, with no `reference` given. What do you know?
 # - [ ] It computes what the model's authors meant it to compute
-#   A layer that pairs the wrong rotary dimensions passes every check that needs no reference.
+#   A layer that pairs the wrong rotary dimensions, in its queries and its keys alike, passes every check that needs no reference.
 # - [ ] Nothing, since the input was random and not real text
 #   A leak from the future, say, shows on almost any input.
 # - [x] The faults that were checked did not show on that input
