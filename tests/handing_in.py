@@ -11,7 +11,7 @@ import nbformat
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
 
 from course_tools.progress import submission
-from course_tools.progress.status import set_in
+from course_tools.progress.notebooks import exercises_in
 from course_tools.workshop.marking import checking
 from course_tools.workshop.marking.contents import examined
 from course_tools.workshop.marking.download import File
@@ -29,7 +29,7 @@ def notebook(lesson=0, sets=("dot", "softmax"), **answers):
     cells = [new_markdown_cell(f"# {lesson:02} · A lesson"), new_code_cell("import torch")]
     for name, answer in answers.items():
         cells += [new_code_cell(answer), new_code_cell(f"{name} = check({name})")]
-    left_out = [name for name in set_in(lesson, []) if name not in sets]
+    left_out = [name for name in exercises_in(lesson, []) if name not in sets]
     book = new_notebook(cells=cells, metadata={"mha_course": {"left_out": left_out}})
     return nbformat.writes(book).encode()
 

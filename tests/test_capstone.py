@@ -77,9 +77,10 @@ def test_a_design_is_marked_by_its_measurements(sizes, score, words, capsys):
 @pytest.mark.parametrize(
     ("sizes", "words"), [((5, 2, 4), "divide"), ((50, 1, 8), "96 or less")]
 )
-def test_an_impossible_design_is_not_trained(sizes, words):
-    with pytest.raises(ValueError, match=words):
-        mark_design(dict(zip(["n_heads", "n_kv_heads", "d_head"], sizes)), pytest.fail)
+def test_an_impossible_design_is_not_trained(sizes, words, capsys):
+    mark_design(dict(zip(["n_heads", "n_kv_heads", "d_head"], sizes)), pytest.fail)
+    said = capsys.readouterr().out
+    assert said.startswith("✗ Not yet") and words in said
 
 
 def test_future_leak_sees_through_a_norm():

@@ -57,7 +57,7 @@ def test_a_right_answer_is_told_which_parts_are_stand_ins(capsys):
 def test_a_wrong_mask_is_drawn_beside_the_wanted_one(monkeypatch):
     cards = []
     monkeypatch.setattr(
-        "course_tools.progress.check.note", lambda *card: cards.append(note_html(*card))
+        "course_tools.progress.check.note", lambda *card, **_: cards.append(note_html(*card))
     )
     check(lambda n_query, n_key: ~core.causal_mask(n_query, n_key), "causal_mask")
     yours, wanted = (re.findall(r">(\d)</td>", table) for table in cards[0].split("<table")[1:])
@@ -89,7 +89,7 @@ def test_a_cells_claims_share_one_line_which_a_stand_in_keeps_from_a_tick(tmp_pa
         "from course_utils.exercises import claim, recall",
         "import os, torch\ndot = recall('dot')",
         "claim('One.', True)\nprint('between')\nclaim('Two.', 2, above=1)",
-        "claim('Plain.', True)\nclaim('It adds.', bool(dot(*torch.ones(2, 2)) == 2))",
+        "claim('Plain.', True)\nclaim('It adds.', dot(*torch.ones(2, 2)), above=1, about=dot)",
         "del os.environ['MHA_COURSE_STRICT']\nclaim('Held.', True)\nclaim('Failed.', False)",
         "1",
     ]

@@ -69,7 +69,7 @@ def test_a_fault_of_attention_is_named_in_every_layer_that_holds_it(name, mistak
     ("old", "new", "last_right_stage"),
     [
         ("scores.softmax(-1)", "scores.sigmoid().sqrt()", "dot products"),
-        ("pattern @ v", "pattern @ v.tanh().sin()", "pattern"),
+        ("pattern @ v", "pattern @ v.tanh().sin()", "scaled scores"),
     ],
 )
 def test_a_slip_with_no_name_is_located(old, new, last_right_stage):
@@ -80,11 +80,12 @@ def test_a_slip_with_no_name_is_located(old, new, last_right_stage):
     assert "(5, 5)" in verdict.message.partition("Going into it:")[2].splitlines()[0]
 
 
-def test_a_crash_is_traced_back_to_the_line_that_made_the_wrong_shape():
+def test_a_crash_is_given_its_line_and_the_shapes_that_went_into_it():
     verdict = marked(
         ATTENTION.replace("scores.softmax(-1)", "scores.softmax(-1)[:, 2:4].sin()")
     )
-    assert verdict.line.startswith("pattern = ")
+    assert verdict.line == "output = pattern @ v"
+    assert "`pattern` (5, 2), `v` (5, 7)" in verdict.message
     assert "the last axis of a must be as long" in verdict.message
 
 

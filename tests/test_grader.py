@@ -242,7 +242,7 @@ def test_a_chain_with_no_fault_gives_the_solutions_results(name):
             "return p @ v * 8**0.5, p",
             "2.828 times the right one, in every number. Here that is √d_head",
         ),
-        ("return (p @ v).mT, p", "axes 0 and 1 swapped"),
+        ("return (p @ v).mT, p", "axes -2 and -1 swapped"),
         ("return (p @ v).roll(1, 0), p", "shifted by one place along axis 0"),
         ("return (p @ v).double(), p", "torch.float64 where one of torch.float32"),
         ("q *= 2; return p @ v, p", "changed its inputs"),

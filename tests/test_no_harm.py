@@ -63,6 +63,11 @@ def dot(a, b):
     Path("notes.txt").write_text("lost")
     torch.save(a, "notes.txt")
     np.save("new.npy", a)
+    np.savetxt("notes.txt", a)
+    Path("touched").touch()
+    os.truncate("notes.txt", 0)
+    with Path("notes.txt").open("w") as file:
+        file.write("lost")
     remove("notes.txt")
     return a @ b
 """
@@ -149,4 +154,4 @@ def test_in_a_kernel_the_tools_change_nothing_and_no_answer_ends_it():
     said = [str(cell.outputs) for cell in book.cells]
     assert said[0] == said[2] != said[4]
     assert all("✗ Not yet" in each for each in said[5:-1])
-    assert "may not be able to rebuild it, as it depends on `N = os.cpu_count()`" in said[-1]
+    assert "will not be able to rebuild it, as it depends on `N = os.cpu_count()`" in said[-1]

@@ -16,8 +16,7 @@ from hypothesis import strategies as st
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook, new_output
 
 from authoring.editions import LESSONS, ROOT, notebook_path, stub
-from course_tools.progress import bug_hunt, check, claims, design, status
-from course_utils import core
+from course_utils import _cards, core
 from course_utils.exercises import recall, report
 from tests.handing_in import marks_in
 
@@ -38,20 +37,13 @@ def run_and_save(cells, name=LESSON, keep_outputs=True):
     """Run the cells as a kernel would, and save them with their cards, which are returned."""
     variables, saved, cards = {"display": print, "__name__": "__main__"}, [], []
 
-    def note(tone, headline, body="", *_, **__):
-        cards.append(f"{headline} {body}".strip())
-        saved[-1].outputs += [
-            new_output("display_data", {"text/plain": cards[-1]})
-        ] * keep_outputs
+    def show(text, html, metadata):
+        cards.append(text)
+        if keep_outputs:
+            card = new_output("display_data", {"text/plain": text}, metadata=metadata)
+            saved[-1].outputs.append(card)
 
-    def quiet_line(line, more=(), **_):
-        note("plain", "\n".join([line, *more]))
-
-    with contextlib.ExitStack() as stack:
-        for module in (bug_hunt, check, claims, design, status):
-            stack.enter_context(mock.patch.object(module, "note", note))
-        for module in (check, claims):
-            stack.enter_context(mock.patch.object(module, "quiet_line", quiet_line))
+    with mock.patch.object(_cards, "_show", show):
         for source in [SET_UP, *cells]:
             saved.append(new_code_cell(source))
             file = f"<cell {hash(source)}>"
@@ -306,8 +298,11 @@ def test_a_capstone_task_is_marked_on_what_its_source_says(name, old, new, statu
 @pytest.mark.parametrize(
     "cells",
     [
-        ["claim('It adds.', bool(dot(*torch.ones(2, 2)) == 2))"],
-        ["def two(): return dot(*torch.ones(2, 2))", "claim('It adds.', bool(two() == 2))"],
+        ["total = dot(*torch.ones(2, 2))", "claim('It adds.', bool(total == 2), about=dot)"],
+        [
+            "def two(): return dot(*torch.ones(2, 2))",
+            "claim('Two.', two(), above=1, about=two)",
+        ],
         ["total = dot(*torch.ones(2, 2))", "claim('Your code adds.', bool(total == 2))"],
     ],
 )

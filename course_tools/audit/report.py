@@ -142,7 +142,10 @@ def audit(
     functions = {"layer": layer} | {name: f for name, f in others.items() if f is not None}
     _check_arguments(functions, x, causal)
     expect = _fault_names(expect)
-    report = Audit()
+    from course_tools.progress.stand_ins import stand_ins_behind  # which loads the grader
+
+    tried = [function for role, function in functions.items() if role != "reference"]
+    report = Audit(stand_ins=stand_ins_behind(*tried))
     with borrowed(functions.values()) as state, _generators_restored():
         try:
             subject = Subject(functions, x.detach().clone(), causal, state)

@@ -64,7 +64,6 @@ LINEAR_ATTENTION = Exercise(
         Case("a state from earlier tokens", *numbers(3, 4, 3), numbers(3, 3)),
     ],
     parts=["output", "state"],
-    has_one_path=False,
 )
 
 EXERCISES = [SINK_ATTENTION, FOLDED_ATTENTION, LINEAR_ATTENTION]

@@ -23,8 +23,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import torch
+
 from course_tools.exercises.stages import Chain, Replacements
 from course_tools.grader.exercise import Mistake, Variant
+from course_utils import core
+
+_IN_SCOPE = {name: getattr(core, name) for name in core.__all__} | {"torch": torch}
 
 
 @functools.cache
@@ -53,7 +58,9 @@ class Recipe:
 
     def solution(self, reference: Callable, chain: Any) -> Callable:
         """Raise ValueError if an edit does not fit."""
-        return _edited(reference, self.edits) if self.edits else chain.like(reference, self.stages)
+        return (
+            _edited(reference, self.edits) if self.edits else chain.like(reference, self.stages)
+        )
 
 
 @functools.cache
@@ -65,7 +72,9 @@ def _text_to_edit(reference: Callable) -> str:
     needed = ""
     for node in reversed(definitions):  # each is built from those above it
         if node.name == reference.__name__ or re.search(rf"\b{node.name}\(", needed):
-            without_docstrings = re.sub(r'(?s)""".*?"""', "", ast.get_source_segment(text, node) or "")
+            without_docstrings = re.sub(
+                r'(?s)""".*?"""', "", ast.get_source_segment(text, node) or ""
+            )
             needed = f"{without_docstrings}\n{needed}"
     return needed
 
@@ -77,7 +86,7 @@ def _edited(reference: Callable, edits: tuple[str, ...]) -> Callable:
         if old not in text:
             raise ValueError(f"The edit {edit!r} fits nowhere in {reference.__name__}.")
         text = text.replace(old, new)
-    module = dict(vars(inspect.getmodule(reference)))
+    module = _IN_SCOPE | vars(inspect.getmodule(reference))
     exec(compile(text, "<frozen mistake>", "exec"), module)
     return module[reference.__name__]
 

@@ -63,7 +63,9 @@ def explain(trial: Trial) -> Diagnosis:
     """Diagnose a failed trial. If the diagnosis itself fails, say what was observed."""
     try:
         return diagnose(trial)
-    except Exception:  # it runs edits of any code at all, and must never cost a learner the card
+    except (
+        Exception
+    ):  # it runs edits of any code at all, and must never cost a learner the card
         return Diagnosis(_joined(observed(trial), tried_with(trial)))
 
 

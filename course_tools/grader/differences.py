@@ -1,6 +1,7 @@
 """Plain words for how a result differs from the wanted one. They say only what was observed."""
 
 import inspect
+import itertools
 import math
 from collections.abc import Iterator
 from typing import Any
@@ -71,59 +72,62 @@ def _how_it_differs(trial: Trial, yours: Any, right: Any) -> str | None:
         shapes = f"has shape {tuple(a.shape)}, but should have shape {tuple(b.shape)}."
         return f"{shapes} It {relation}" if relation else shapes
     if agree.ndim == 0:
-        return f"is {float(a):.6g}, but should be {float(b):.6g}.{_steady_factor(trial)}"
+        return f"is {float(a):.6g}, but should be {float(b):.6g}."
     return relation or _first_difference(agree, yours, right)
 
 
-def _steady_factor(trial: Trial) -> str:
-    """Say if a single number is off by the same factor in every case."""
-    pairs = [
-        (as_numbers(a.value), as_numbers(b.value)) for a, b in zip(trial.got, trial.wanted)
-    ]
-    ratios = [
-        float(a / b) for a, b in pairs if a is not None and b is not None and not a.ndim and b
-    ]
-    is_steady = all(math.isclose(ratio, ratios[0], rel_tol=1e-3) for ratio in ratios)
-    if len(ratios) < max(_ENOUGH, len(trial.failed)) or not is_steady:
-        return ""
-    return f" In every case it is {ratios[0]:.4g} times the right one."
-
-
 def _relations(trial: Trial, got: Tensor, wanted: Tensor) -> Iterator[str]:
-    def is_(candidate: Tensor, yours: Tensor = got) -> bool:
-        agree = close(yours, candidate, trial.tolerance)
-        return agree is not None and bool(agree.all())
+    """Yield how the two stand to each other, on this one case."""
+    for words, yours, right in itertools.chain(
+        _by_size(trial, got, wanted), _by_layout(got, wanted)
+    ):
+        agree = close(yours, right, trial.tolerance)
+        if agree is not None and agree.all():
+            yield words
 
-    if got.shape == wanted.shape and wanted.any():
-        factor = float((got * wanted).sum() / wanted.square().sum())
-        if is_(-wanted):
-            yield "has the wrong sign, in every number."
-        if abs(factor) > 1e-6 and is_(factor * wanted):
-            size = _size_equal_to(trial, factor)
-            yield f"is {factor:.4g} times the right one, in every number.{size}"
-        if is_(wanted + (gap := float((got - wanted).mean()))):
-            yield f"is off by {gap:.4g}, in every number."
-    if is_(wanted.squeeze(), got.squeeze()):
-        yield "has the right numbers, but not the right axes of length 1."
+
+# Each is two tensors, with the words that are true if they agree.
+_Candidates = Iterator[tuple[str, Tensor, Tensor]]
+
+
+def _by_size(trial: Trial, got: Tensor, wanted: Tensor) -> _Candidates:
+    if got.shape != wanted.shape or not wanted.any():
+        return
+    yield "has the wrong sign, in every number.", got, -wanted
+    factor = float((got * wanted).sum() / wanted.square().sum())
+    if abs(factor) > 1e-6:
+        words = f"is {factor:.4g} times the right one, in every number."
+        yield words + _size_equal_to(trial, factor), got, factor * wanted
+    gap = float((got - wanted).mean())
+    yield f"is off by {gap:.4g}, in every number.", got, wanted + gap
+
+
+def _by_layout(got: Tensor, wanted: Tensor) -> _Candidates:
+    words = "has the right numbers, but not the right axes of length 1."
+    yield words, got.squeeze(), wanted.squeeze()
     for axis in range(wanted.ndim):
-        for other in range(axis):
-            if is_(wanted.transpose(axis, other)):
-                yield f"is the right one with axes {other} and {axis} swapped."
-        if is_(wanted.flip(axis)):
-            yield f"is the right one reversed along axis {axis}."
-        if is_(wanted.roll(1, axis)) or is_(wanted.roll(-1, axis)):
-            yield f"is the right one shifted by one place along axis {axis}."
-        for how, reduced in {
-            "added up": wanted.sum(axis),
-            "averaged": wanted.mean(axis),
-        }.items():
-            if reduced.numel() >= _ENOUGH and is_(reduced):
-                yield f"is the right one {how} along axis {axis}."
-    for axis in range(got.ndim) if got.ndim > wanted.ndim else []:
-        if is_(wanted, got.sum(axis)):
-            yield f"would be right if it were added up along axis {axis}."
-    if is_(wanted.flatten().sort().values, got.flatten().sort().values):
-        yield "has the right numbers, in the wrong places."
+        for how, moved in _moves_along(axis, wanted):
+            if moved.numel() >= _ENOUGH:
+                yield f"is the right one {how}.", got, moved
+    if got.ndim > wanted.ndim:
+        for axis in range(got.ndim):
+            yield (
+                f"would be right if it were added up along axis {axis}.",
+                got.sum(axis),
+                wanted,
+            )
+    words = "has the right numbers, in the wrong places."
+    yield words, got.flatten().sort().values, wanted.flatten().sort().values
+
+
+def _moves_along(axis: int, wanted: Tensor) -> Iterator[tuple[str, Tensor]]:
+    for other in range(axis):
+        yield f"with axes {other} and {axis} swapped", wanted.transpose(axis, other)
+    yield f"reversed along axis {axis}", wanted.flip(axis)
+    for step in (1, -1):
+        yield f"shifted by one place along axis {axis}", wanted.roll(step, axis)
+    yield f"added up along axis {axis}", wanted.sum(axis)
+    yield f"averaged along axis {axis}", wanted.mean(axis)
 
 
 def _size_equal_to(trial: Trial, factor: float) -> str:

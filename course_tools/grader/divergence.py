@@ -1,7 +1,8 @@
 """Find where an answer leaves the reference's path, by looking for its tensors on that path.
 
-A right answer can take a path of its own, so a tensor that is not found proves nothing. A line
-is suspected only if it makes something in the very shape of a step that the answer never takes.
+A right answer can take a path of its own, so a tensor that is not found proves nothing. So
+this is tried only on an exercise that has stages, which nearly every answer goes through, and a
+line is suspected only if it makes something in the very shape of a step that is never taken.
 """
 
 import math
@@ -31,10 +32,10 @@ class Divergence:
 
 
 def find_divergence(trial: Trial, source: Source, log: TensorLog) -> Divergence:
-    can_compare = log.is_whole and trial.exercise.has_one_path
+    stages = trial.exercise.stages_on(trial.case)
+    can_compare = stages and log.is_whole and trial.exercise.has_one_path
     if not can_compare or isinstance(trial.failure.error, FaultSeen):
         return Divergence()
-    stages = trial.exercise.stages_on(trial.case)
     ends = _wrong_ends(trial, source, log)
     steps = log.steps_behind(ends)
     path = _Path(TensorLog(trial, trial.exercise.reference, source), stages)

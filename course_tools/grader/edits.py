@@ -101,7 +101,7 @@ def _of_statements(block: list) -> Iterator[Edit]:
 
 
 def _made_in_every_copy(edits: list[Edit]) -> Iterator[Edit]:
-    """Join the edits that look alike, since a slip is often copied from one line to the next."""
+    """Join the edits that look alike, since a slip is often copied from line to line."""
     alike, described = defaultdict(list), functools.cache(_text_and_subject)
     for edit in edits:
         if len(edit.changes) == 1:

@@ -35,7 +35,7 @@ _marking_threads: list[int] = []  # one entry for each `guarded` block that is o
 
 
 class ChangeRefused(BaseException):
-    """An answer set out to change a file. It is no Exception, so no library takes another way."""
+    """An answer set out to change a file. It is no Exception, so no library catches it."""
 
 
 def _refuse_changes(event: str, arguments: tuple) -> None:

@@ -44,7 +44,7 @@ def _ways_to_give_effect(target: FunctionText, log: TensorLog) -> Iterator[Mend]
 
 
 def _tensor_left_as_it_was(value: Any, variables: dict[str, Any]) -> str | None:
-    """Name the tensor that an expression starts from, if all that it does is to make another."""
+    """Name the tensor that an expression starts from, if it only makes another."""
     if isinstance(value, ast.Call):
         if not _only_makes_a_tensor(value, variables):
             return None
@@ -52,7 +52,9 @@ def _tensor_left_as_it_was(value: Any, variables: dict[str, Any]) -> str | None:
         return None
     names = (node for node in ast.walk(value) if isinstance(node, ast.Name))
     in_reading_order = sorted(names, key=lambda node: (node.lineno, node.col_offset))
-    return next((n.id for n in in_reading_order if isinstance(variables.get(n.id), Tensor)), None)
+    return next(
+        (n.id for n in in_reading_order if isinstance(variables.get(n.id), Tensor)), None
+    )
 
 
 def _only_makes_a_tensor(call: ast.Call, variables: dict[str, Any]) -> bool:

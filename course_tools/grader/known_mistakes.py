@@ -1,7 +1,7 @@
 """Find the known mistakes that an answer makes, by making them and getting the same results.
 
 One case can agree by chance: where every width is 4, dividing by any of them looks the same.
-So a faulty solution must agree with the answer on every case, or else on several of other sizes.
+So a faulty solution must agree with the answer on every case, or else on several sizes.
 """
 
 import functools

@@ -26,8 +26,13 @@ class _Pair(NamedTuple):
 
 def steady_relation(trial: Trial) -> Mistake | None:
     """Look at the first part that is wrong. The output is computed last, so it comes last."""
-    tried = [i for i, case in enumerate(trial.cases[: len(trial.got)]) if not isinstance(case, Probe)]
-    if any(trial.got[i].error or form_problem(trial.got[i].value, trial.wanted[i].value) for i in tried):
+    tried = [
+        i for i, case in enumerate(trial.cases[: len(trial.got)]) if not isinstance(case, Probe)
+    ]
+    if any(
+        trial.got[i].error or form_problem(trial.got[i].value, trial.wanted[i].value)
+        for i in tried
+    ):
         return None
     parts = sorted(enumerate(trial.exercise.parts), key=lambda part: part[1] == "output")
     for place, name in parts:
@@ -35,7 +40,9 @@ def steady_relation(trial: Trial) -> Mistake | None:
         if not _always(trial, pairs, lambda pair: pair.wanted):
             if sum(pair.wanted.numel() for pair in pairs) < _ENOUGH:
                 return None
-            found = itertools.chain(_by_size(trial, pairs, name), _by_layout(trial, pairs, name))
+            found = itertools.chain(
+                _by_size(trial, pairs, name), _by_layout(trial, pairs, name)
+            )
             return next(found, None)
     return None
 
@@ -64,7 +71,7 @@ def _by_size(trial: Trial, pairs: list[_Pair], part: str) -> Iterator[Mistake]:
         tell = f"Your {part} has the wrong sign, in every number."
         yield Mistake("wrong sign", tell, "Is a subtraction the wrong way round?")
     for factor in _steady_factors(trial, pairs):
-        tell = f"Your {part} is wrong only in size. In every case it is {factor} times the right one."
+        tell = f"Look at your {part}. In every case it is {factor} times the right one."
         hint = "Look for a factor that is missing, or that comes in twice."
         yield Mistake(f"off by a factor of {factor}", tell, hint)
     if (gap := _first_gap(pairs)) and _always(trial, pairs, lambda pair: pair.wanted + gap):
@@ -115,7 +122,9 @@ def _by_layout(trial: Trial, pairs: list[_Pair], part: str) -> Iterator[Mistake]
     if first and _always(trial, squeezed, lambda pair: pair.wanted):
         shapes = f"has shape {tuple(first.got.shape)}, and not {tuple(first.wanted.shape)}"
         tell = f"Your {part} has the right numbers, but {shapes}."
-        yield Mistake("axis of length 1 lost or left in", tell, "The docstring gives the shape.")
+        yield Mistake(
+            "axis of length 1 lost or left in", tell, "The docstring gives the shape."
+        )
     n_axes = min(pair.wanted.ndim for pair in pairs)
     for axes in itertools.combinations(range(-n_axes, 0), 2):
 

@@ -5,144 +5,25 @@ function, a class, or code that calls nothing but the notebook's own functions a
 only compute. Any other statement is skipped, and what it would have made is reported missing.
 """
 
-import __future__
-
-import ast
 import builtins
 import inspect
-import linecache
-import re
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
+from types import CodeType
 from typing import Any
 from unittest.mock import Mock
 
-from IPython.core.inputtransformer2 import TransformerManager
-
-from course_tools.grader.guards import HARMLESS_BUILTINS
+from course_tools.grader.guards import HARMLESS_BUILTINS, ChangeRefused
 from course_tools.grader.limits import Stopped, Watch
 from course_tools.grader.source import functions_in, globals_read, globals_used
+from course_tools.grader.statements import Statement, needed_for
 
 _ONLY_COMPUTE = tuple(
     """torch numpy math cmath einops random statistics fractions decimal builtins functools
     itertools operator collections dataclasses enum abc typing types copy contextlib time
     _functools _operator __main__ course_tools.grader""".split()
 )
-_FUNCTIONS = ast.FunctionDef | ast.AsyncFunctionDef
 _SECONDS, _MOST_LINES = 3, 20_000  # for one statement
-
-
-def parsed(cell: str) -> tuple[list[ast.stmt], str] | None:
-    """Give a cell's statements as Jupyter reads them, and a file name. None if it is broken."""
-    cell = re.sub(r"\A\s*%%(time|capture|prun)\b.*", "", cell)  # these run the rest as usual
-    cell = re.sub(r"(?m)^([ \t]*|[\w, ]+= *)%time +", r"\1", cell)
-    try:
-        cell = TransformerManager().transform_cell(cell)
-        compile(cell, "", "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
-    except (SyntaxError, ValueError):
-        return None
-    file = f"<saved cell {hash(cell)}>"  # so that a diagnosis can quote its lines
-    linecache.cache[file] = (len(cell), None, cell.splitlines(keepends=True), file)
-    return ast.parse(cell).body, file
-
-
-def _outside_functions(node: ast.AST) -> Iterator[Any]:
-    """Walk the nodes that run when a statement does, which leaves out functions' bodies."""
-    yield node
-    for field, value in ast.iter_fields(node):
-        if not (field == "body" and isinstance(node, _FUNCTIONS | ast.Lambda)):
-            for child in value if isinstance(value, list) else [value]:
-                yield from _outside_functions(child) if isinstance(child, ast.AST) else ()
-
-
-def _root_of(node: Any) -> str:
-    while isinstance(node, ast.Attribute | ast.Subscript | ast.Call):
-        node = node.func if isinstance(node, ast.Call) else node.value
-    return getattr(node, "id", "")
-
-
-class Statement:
-    """One top-level statement, with the names that it reads, binds, and may change in place.
-
-    Each `check(f)` in it becomes `_checked("f", lambda: f)`, and each `recall` `_recalled`.
-    """
-
-    def __init__(self, node: ast.stmt, file: str, cell: int, exercises: Collection) -> None:
-        self.cell, self.text = cell, ast.unparse(node).partition("\n")[0]
-        self.is_function = isinstance(node, _FUNCTIONS | ast.ClassDef)
-        self.checks: set[str] = set()
-        self.binds: set[str] = set()
-        self.imports: set[str] = set()
-        self.changes: set[str] = set()  # as in table[0] = 1, or table.append(1)
-        self.hands_over: set[str] = set()  # as in fill(table)
-        self.runs: set[str] = set()  # the functions and modules that its calls start from
-        for each in list(_outside_functions(node)):
-            self._take_note(each, exercises)
-        if isinstance(node, ast.ClassDef):  # what its body binds belongs to the class
-            self.binds = {node.name}
-        flags = __future__.annotations.compiler_flag | ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
-        module = ast.fix_missing_locations(ast.Module([node], []))
-        self.code = compile(module, file, "exec", flags)
-        self.reads = globals_read(self.code)
-        declared = (each.names for each in ast.walk(node) if isinstance(each, ast.Global))
-        self.sets_when_called = {name for names in declared for name in names}
-
-    def _take_note(self, node: Any, exercises: Collection) -> None:
-        if isinstance(node, _FUNCTIONS | ast.ClassDef):
-            self.binds.add(node.name)
-        elif isinstance(node, ast.alias):
-            self.imports.add(node.asname or node.name.partition(".")[0])
-            self.binds |= self.imports
-        elif isinstance(getattr(node, "ctx", None), ast.Store | ast.Del):
-            (self.binds if isinstance(node, ast.Name) else self.changes).add(_root_of(node))
-        elif isinstance(node, ast.Expr) and isinstance(node.value, ast.Call):
-            if isinstance(node.value.func, ast.Attribute):
-                self.changes.add(_root_of(node.value))
-            self.hands_over |= {arg.id for arg in node.value.args if isinstance(arg, ast.Name)}
-        elif isinstance(node, ast.Call):
-            self._redirect(node, exercises)
-            self.runs.add(_root_of(node))
-
-    def _redirect(self, call: ast.Call, exercises: Collection) -> None:
-        function = getattr(call.func, "attr", None) or getattr(call.func, "id", None)
-        given: Any = [*call.args, *(each.value for each in sorted(call.keywords, key=ast.dump))]
-        if function == "recall" and len(given) == 1:
-            call.func = ast.Name("_recalled", ast.Load())
-        elif function == "check" and given:
-            named = [getattr(each, "value", None) for each in given[1:]]
-            named += [getattr(given[0], "attr", None), _root_of(given[0])]
-            named += [re.sub(r"(?<!^)(?=[A-Z])", "_", _root_of(given[0])).lower()]
-            if name := next((each for each in named if each in exercises), None):
-                self.checks.add(name)
-                new: Any = ast.parse(f"_checked({name!r}, lambda: 0)", mode="eval").body
-                new.args[1].body = given[0]
-                call.func, call.args, call.keywords = new.func, new.args, []
-
-
-def statements_in(cells: Sequence[str], exercises: Collection[str]) -> list[Statement]:
-    """List the statements of the cells that are Python. Each knows its cell, by number."""
-    found = []
-    for number, cell in enumerate(cells):
-        nodes, file = parsed(cell) or ([], "")
-        found += [Statement(node, file, number, exercises) for node in nodes]
-    for definition in [each for each in found if each.is_function]:
-        for statement in found:
-            if statement.runs & definition.binds:
-                statement.changes |= definition.sets_when_called | statement.hands_over
-    return found
-
-
-def needed_for(name: str, statements: list[Statement]) -> list[Statement]:
-    """Keep the statements that check this exercise, or make or change what it depends on."""
-    imported = {each for statement in statements for each in statement.imports}
-    needed = {each for each in statements if name in each.checks or "*" in each.imports}
-    while True:
-        names = {name}.union(*(statement.reads for statement in needed))
-        changeable = names - imported - {name}
-        more = {s for s in statements if names & s.binds or changeable & s.changes} - needed
-        if not more:
-            return [statement for statement in statements if statement in needed]
-        needed |= more
 
 
 @dataclass(frozen=True)
@@ -230,16 +111,13 @@ class Reload:
     def _run(self, statement: Statement) -> None:
         """Run a definition. As in the notebook, an error stops only its own statement."""
         inherited, problem = self._problem_with(sorted(statement.reads)), None
-        if not statement.checks and not self._only_computes(statement):
-            problem = f"it depends on `{statement.text}`, which is more than a definition"
+        if self._only_computes(statement) and not statement.waits_on_a_check:
+            problem = self._problem_running(statement.code, statement.text)
+        elif statement.checks:  # and none of the work that stands round them
+            self._problem_running(statement.checks_alone, statement.text)
+            return
         else:
-            try:
-                with Watch(_SECONDS, _MOST_LINES):
-                    exec(statement.code, self._variables)
-            except Stopped:
-                problem = f"it depends on `{statement.text}`, which runs for too long"
-            except (Exception, SystemExit) as error:
-                problem = f"`{statement.text}` raises {type(error).__name__}: {error}"
+            problem = f"it depends on `{statement.text}`, which is more than a definition"
         if not problem and (statement.is_function or statement.checks - {self._name}):
             inherited = None  # a function reads its variables later, and `other` reads none
         for name in statement.binds:
@@ -248,6 +126,18 @@ class Reload:
                 self._variables.pop(name, None)
         if cause := inherited or problem:
             self._problems |= dict.fromkeys(statement.binds | statement.changes, cause)
+
+    def _problem_running(self, code: CodeType, text: str) -> str | None:
+        try:
+            with Watch(_SECONDS, _MOST_LINES):
+                exec(code, self._variables)
+        except Stopped:
+            return f"it depends on `{text}`, which runs for too long"
+        except ChangeRefused:
+            return f"it depends on `{text}`, which changes a file"
+        except (Exception, SystemExit) as error:
+            return f"`{text}` raises {type(error).__name__}: {error}"
+        return None
 
     def _only_computes(self, statement: Statement) -> bool:
         started = [self._variables.get(n, getattr(builtins, n, None)) for n in statement.runs]

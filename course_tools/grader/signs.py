@@ -1,4 +1,4 @@
-"""The mistakes that any exercise can have, and that show in one run. Their words are in TOML."""
+"""The mistakes of any exercise that show in one run. Their words are in messages.toml."""
 
 import dataclasses
 import itertools

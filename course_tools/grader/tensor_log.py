@@ -79,7 +79,9 @@ class TensorLog(TorchFunctionMode):
         """List, in order, the steps that carry an argument's numbers to these ends."""
         leading_there, from_arguments = ancestors_of(ends), set(self.arguments)
         for step in self.steps:
-            copies_a_shape = step.operation.endswith("_like") or step.operation.startswith("new_")
+            copies_a_shape = step.operation.endswith("_like") or step.operation.startswith(
+                "new_"
+            )
             if from_arguments.intersection(step.made_from) and not copies_a_shape:
                 from_arguments.add(step)
         return [step for step in self.steps if step in leading_there and step in from_arguments]

@@ -23,8 +23,8 @@ class Verdict:
     """The mark for one answer, and what to tell its author.
 
     `mistake` is a name, and `line` is the answer's own line where it seems to go wrong. Either
-    is None if it could not be found. `names` has each mistake that was recognised, of which there
-    may be two. It is empty if `mistake` is only the kind of edit that mends the answer.
+    is None if it could not be found. `names` has each mistake that was recognised, one or
+    two. It is empty if `mistake` is only the kind of edit that mends the answer.
     """
 
     status: Literal["correct", "wrong", "unattempted"]
@@ -34,7 +34,9 @@ class Verdict:
     names: tuple[str, ...] = ()
 
 
-def mark(exercise: Exercise, answer: Any, diagnose: bool = True) -> tuple[Verdict, Trial | None]:
+def mark(
+    exercise: Exercise, answer: Any, diagnose: bool = True
+) -> tuple[Verdict, Trial | None]:
     """Give the verdict, and the trial if one was run."""
     if refusal := _without_running(exercise, answer):
         return refusal, None

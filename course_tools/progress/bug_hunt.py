@@ -9,8 +9,7 @@ from torch import Tensor
 from course_tools.exercises.inputs import weights
 from course_tools.exercises.mistakes import tables_in
 from course_tools.exercises.stages import CACHE, HEAD, Chain, Replacements
-from course_tools.progress.status import record_a_task
-from course_utils._cards import note
+from course_tools.progress.passes import show_a_task
 from course_utils.core.checks import checked
 
 _WEIGHTS = weights((20, 32), (20, 16), (20, 16), (32, 20))  # 4 heads, 2 KV heads, width 8
@@ -101,18 +100,25 @@ def diagnose(layers: Mapping[str, _Layer], guesses: Mapping[str, str | None]) ->
     right = sorted(
         name for name, guess in guesses.items() if guess and guess == layers[name]._fault()
     )
-    if right:
-        note("good", "✓ Correct:", ", ".join(right) + ".")
+    cards = [("good", "✓ Correct:", ", ".join(right) + ".")] if right else []
     for name, guess in guesses.items():
-        if guess is None or name in right:
-            continue
-        if not isinstance(guess, str) or guess not in FAULTS:
-            reason = f"{guess!r} is not on the list. Choose from: {'; '.join(FAULTS)}."
-        else:
-            hint = FAULTS.get(layers[name]._fault() or "", ("", "This one has no fault."))[1]
-            reason = f"With that fault it would {FAULTS[guess][0]}. It does not.\nHint: {hint}"
-        note("bad", f"✗ Not yet: layer {name}.", reason)
+        if guess is not None and name not in right:
+            reason = _what_rules_out(guess, layers[name])
+            cards.append(("bad", f"✗ Not yet: layer {name}.", reason))
     if untried := [name for name, guess in guesses.items() if guess is None]:
-        note("plain", "Not tried yet:", f"{', '.join(untried)}. Put a fault in place of None.")
-    if any(guesses.values()):
-        record_a_task("faults", len(right) == len(FAULTS))
+        advice = f"{', '.join(untried)}. Put a fault in place of None."
+        cards.append(("plain", "Not tried yet:", advice))
+    show_a_task("faults", _status(len(right), guesses), cards)
+
+
+def _status(n_right: int, guesses: Mapping[str, str | None]) -> str:
+    if n_right == len(FAULTS):
+        return "correct"
+    return "wrong" if any(guesses.values()) else "unattempted"
+
+
+def _what_rules_out(guess: Any, layer: _Layer) -> str:
+    if not isinstance(guess, str) or guess not in FAULTS:
+        return f"{guess!r} is not on the list. Choose from: {'; '.join(FAULTS)}."
+    _, hint = FAULTS.get(layer._fault() or "", ("", "This one has no fault."))
+    return f"With that fault it would {FAULTS[guess][0]}. It does not.\nHint: {hint}"

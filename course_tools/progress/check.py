@@ -1,20 +1,23 @@
 """Show an answer's card, and choose the function that the lesson goes on with."""
 
 import contextlib
+import dataclasses
 import inspect
 import io
 import re
 from collections.abc import Callable, Mapping
-from types import BuiltinFunctionType, FunctionType, ModuleType
 from typing import Any
 
 from course_tools.exercises.catalogue import EXERCISES, LESSON_OF, find_exercise
 from course_tools.grader.guards import guarded
-from course_tools.grader.reload import statements_in
 from course_tools.grader.source import globals_used
-from course_tools.progress import status
-from course_tools.progress.claims import STAND_INS
-from course_tools.progress.status import Result, Statuses
+from course_tools.grader.statements import code_for, statements_in
+from course_tools.grader.trial import Trial
+from course_tools.progress.passes import STILL_COUNTS, record_a_try
+from course_tools.progress.results import BORROWED, LOOPS, NOT_REBUILT, Result, judge
+from course_tools.progress.saved_answers import from_its_code
+from course_tools.progress.stand_ins import STAND_INS
+from course_tools.progress.status import Statuses
 from course_tools.progress.tables import tables_html
 from course_utils._cards import kernel_shell, note, quiet_line
 
@@ -29,40 +32,16 @@ def check(answer: Any, name: str | None = None) -> Callable:
     """
     caller: Any = inspect.currentframe().f_back  # type: ignore[union-attr]
     name = name or _exercise_named_by(answer, {**caller.f_globals, **caller.f_locals})
-    if answer is find_exercise(name).reference:  # `f = check(f)` was run twice
-        again = f"To have your own `{name}` marked, run the cell that defines it, then this."
-        note("plain", "The reference is standing in.", again)
-        return _stand_in(name)
-
+    if answer is find_exercise(name).reference:
+        return _show_a_second_run(name)
     with contextlib.redirect_stdout(io.StringIO()) as printed:
-        result, trial = status.judge(name, answer, why=True)
+        result, trial = judge(name, answer, diagnose=True)
     print(printed.getvalue(), end="")
-    had_passed = any(each.status == "correct" for each in status.in_this_kernel(name))
-    status.remember(name, result)
-    if result.status == "correct":
+    if result.has_passed:
         return _show_a_pass(name, result, prints=bool(printed.getvalue()))
-
-    best, verdict = Statuses().of(name), result.verdict
-    if result.status == "unattempted" and best.rank[1]:
-        note("good", "✓ Passed already.", _whose(name, best) + " It runs the cells below.")
-        return best.answer
-    earlier = ""
-    if best.status == "correct":
-        earlier = f"\nAn earlier answer passed, and counts as long as it stays in {best.where}."
-    elif had_passed:
-        earlier = "\nThis replaces an answer that passed. To keep both, play in a new cell."
-    if result.status == status.BORROWED:
-        body = f"This `{name}` gets its results from the course's own solution. Write yours."
-        note("plain", "Not counted: it calls the reference.", body + earlier)
-        STAND_INS[name] = answer
-        return answer
-    body = f"{verdict.message}\n{_STANDING_IN}{earlier}"
     if result.status == "unattempted":
-        note("plain", "Not tried yet.", body)
-    else:
-        headline = f"✗ Not yet: {verdict.mistake}." if verdict.mistake else "✗ Not yet."
-        note("bad", headline, body, tables_html(trial) if trial else "")
-    return _stand_in(name)
+        return _show_a_blank(name, result)
+    return _show_a_failure(name, result, trial)
 
 
 def recall(name: str) -> Callable:
@@ -72,18 +51,18 @@ def recall(name: str) -> Callable:
     """
     find_exercise(name)
     best = Statuses().of(name)
-    if best.rank[1]:
+    if best.is_usable:
         quiet_line(f"✓ Yours. {_whose(name, best)}")
         return best.answer
     yours = f"your answer in {best.where}"
-    why = {
+    reasons = {
         "correct": f"{yours} is right, but {best.cause}",
-        status.BORROWED: f"{yours} calls the reference",
-        status.NOT_REBUILT: f"{yours} could not be rebuilt, as {best.cause}",
-        "wrong": f"{yours} does not pass its check yet{status.loop_aside(best)}",
+        BORROWED: f"{yours} calls the reference",
+        NOT_REBUILT: f"{yours} could not be rebuilt, as {best.cause}",
+        "wrong": f"{yours} does not pass its check yet{best.aside}",
         "unattempted": best.cause or "it has not been tried yet",
     }
-    quiet_line(f"The reference is standing in for `{name}`: {why[best.status]}.")
+    quiet_line(f"The reference is standing in for `{name}`: {reasons[best.status]}.")
     return _stand_in(name)
 
 
@@ -92,32 +71,73 @@ def _stand_in(name: str) -> Callable:
     return EXERCISES[name].reference
 
 
+def _show_a_second_run(name: str) -> Callable:
+    """`f = check(f)` was run twice, so it was given what it had returned."""
+    metadata, _ = record_a_try(name, Result("unattempted"))
+    again = f"To have your own `{name}` marked, run the cell that defines it, then this."
+    note("plain", "The reference is standing in.", again, **metadata)
+    return _stand_in(name)
+
+
+def _show_a_blank(name: str, result: Result) -> Callable:
+    metadata, _ = record_a_try(name, result)
+    best = Statuses().of(name)
+    if best.is_usable:
+        body = f"{_whose(name, best)} It runs the cells below."
+        note("good", "✓ Passed already.", body, **metadata)
+        return best.answer
+    note("plain", "Not tried yet.", f"{result.verdict.message}\n{_STANDING_IN}", **metadata)
+    return _stand_in(name)
+
+
+def _show_a_failure(name: str, result: Result, trial: Trial | None) -> Callable:
+    metadata, earlier_pass = record_a_try(name, result)
+    ending = f"\n{STILL_COUNTS.format(name)}" if earlier_pass and earlier_pass.code else ""
+    if result.status == BORROWED:
+        body = f"This `{name}` gets its results from the course's own solution. Write yours."
+        note("plain", "Not counted: it calls the reference.", body + ending, **metadata)
+        STAND_INS[name] = result.answer
+        return result.answer
+    verdict = result.verdict
+    called = ", and ".join(verdict.names) or verdict.mistake
+    headline = f"✗ Not yet: {called}." if called else "✗ Not yet."
+    tables = tables_html(trial) if trial else ""
+    note("bad", headline, f"{verdict.message}\n{_STANDING_IN}{ending}", tables, **metadata)
+    return _stand_in(name)
+
+
 def _show_a_pass(name: str, result: Result, prints: bool) -> Callable:
-    breaks_training = result.cause == status.CUTS_GRADIENTS
-    lines = [f"Your `{name}` runs the cells below.{_stand_ins_inside(result.answer)}"]
-    if breaks_training:
+    result = dataclasses.replace(result, code=_code_in_this_kernel(name))
+    can_run_the_lesson = result.cause in (None, LOOPS)
+    if can_run_the_lesson:
+        lines = [f"Your `{name}` runs the cells below.{_stand_ins_inside(result.answer)}"]
+    else:
         lines = [f"Your `{name}` gives the right results, but {result.cause}.", _STANDING_IN]
-    elif result.cause:
-        lines.append(f"One thing to improve before you train with it: {result.cause}.")
+    if result.cause == LOOPS:
+        lines.append(f"One thing to improve before you train with it: {LOOPS}.")
     if prints:
         lines.append("It prints, and may be called many times. Take the `print` out.")
-    if problem := _problem_after_a_restart(name, result.answer):
-        lines.append(f"Later lessons and marking may not be able to rebuild it, as {problem}.")
-    note("good", "✓ Correct.", "\n".join(lines))
-    return _stand_in(name) if breaks_training else result.answer
+    if problem := _problem_after_a_restart(name, result.code):
+        lines.append(f"Later lessons and marking will not be able to rebuild it, as {problem}.")
+    metadata, _ = record_a_try(name, result)
+    note("good", "✓ Correct.", "\n".join(lines), **metadata)
+    return result.answer if can_run_the_lesson else _stand_in(name)
 
 
-@guarded()
-def _problem_after_a_restart(name: str, answer: Callable) -> str | None:
-    """Rebuild the answer from the cells that this kernel has run, to warn while it can help."""
-    code = (type(None), type, ModuleType, FunctionType, BuiltinFunctionType)
-    reads_data = not all(isinstance(each, code) for each in globals_used(answer).values())
-    if not (reads_data and (shell := kernel_shell())):
+def _code_in_this_kernel(name: str) -> tuple[str, ...]:
+    """Pick the answer's definitions out of the cells that have been run. A script has none."""
+    shell = kernel_shell()
+    cells = shell.history_manager.input_hist_raw if shell else []
+    return code_for(name, statements_in(cells, EXERCISES))
+
+
+def _problem_after_a_restart(name: str, code: tuple[str, ...]) -> str | None:
+    """Rebuild the answer as a later lesson will, to warn while that can still help."""
+    if not kernel_shell():
         return None
-    statements = statements_in(shell.history_manager.input_hist_raw, EXERCISES)
-    reload = status.reload_for(name, lambda other, _: EXERCISES[other].reference, {})
-    problems = [each.problem for each in reload.answers(statements) if each.cell is not None]
-    return problems[-1] if problems else None
+    with contextlib.redirect_stdout(io.StringIO()), guarded():
+        rebuilt = from_its_code(name, code, lambda other: EXERCISES[other].reference)
+    return None if rebuilt.has_passed else rebuilt.cause
 
 
 def _whose(name: str, result: Result) -> str:

@@ -1,18 +1,13 @@
 """A lesson's statement about an experiment, tested against the run that just happened."""
 
-import inspect
-import linecache
 import math
 import os
 import re
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from course_tools.exercises.catalogue import EXERCISES
-from course_tools.grader.source import globals_used
+from course_tools.progress.stand_ins import STAND_INS, stand_ins_behind
 from course_utils._cards import kernel_shell, note, quiet_line
-
-STAND_INS: dict[str, Any] = {}  # what `check` and `recall` have given in place of an answer
 
 
 @dataclass(frozen=True)
@@ -28,10 +23,17 @@ _held_in_this_cell: list[_HeldClaim] = []
 
 
 def claim(
-    statement: str, evidence: Any, *, above: float | None = None, below: float | None = None
+    statement: str,
+    evidence: Any,
+    *,
+    above: float | None = None,
+    below: float | None = None,
+    about: Any = None,
 ) -> None:
     """Say whether `statement` held. `evidence` is true or false, or a number with bounds.
 
+    `about` is the learner's code that gave the evidence: a function or a module, or a list of
+    them. If a stand-in ran in its place, the claim says so, and has no tick.
     The claims that hold in one cell share one quiet line, at its end.
     A claim that fails is a note to a learner, who may have changed a parameter. It is an
     error when MHA_COURSE_STRICT is 1, as it is in the tests and the notebook build.
@@ -52,7 +54,7 @@ def claim(
         detail = f" (Measured {shown}; the claim needs {wanted}.)"
 
     if held:
-        stand_ins = _stand_ins_behind(statement, inspect.currentframe().f_back)  # type: ignore[union-attr]
+        stand_ins = _stand_ins_for(statement, about)
         _report_with_its_cell(_HeldClaim(statement, measured, above, below, stand_ins))
     elif os.environ.get("MHA_COURSE_STRICT") == "1":
         raise AssertionError(f"The lesson's claim is false: {statement}{detail}")
@@ -84,18 +86,8 @@ def show_held_claims(_: Any = None) -> None:
     quiet_line(f"{headline} {first}", others, claims=[asdict(each) for each in claims])
 
 
-def _stand_ins_behind(statement: str, caller: Any) -> list[str]:
-    """Name the stand-ins that the claim's cell uses, itself or through other functions.
-
-    A cell that only reads results uses none. If it says "your", any of them may be behind it.
-    """
-    variables = caller.f_globals
-    named = set(re.findall(r"\w+", "".join(linecache.getlines(caller.f_code.co_filename))))
-    values = [variables[name] for name in named & variables.keys()]
-    values += [inner for value in values for inner in globals_used(value).values()]
-    ids = {id(each) for value in values for each in (value, type(value))}
-    used = [name for name, stand_in in STAND_INS.items() if id(stand_in) in ids]
-    uses_an_exercise = any(id(variables[n]) in ids for n in EXERCISES.keys() & variables.keys())
-    if not uses_an_exercise and re.search(r"(?i)\byours?\b", statement):
-        used = [name for name, each in STAND_INS.items() if variables.get(name) is each]
-    return used
+def _stand_ins_for(statement: str, about: Any) -> list[str]:
+    """A claim that says "your", and is not given the code, could rest on any stand-in."""
+    if about is not None:
+        return stand_ins_behind(about)
+    return list(STAND_INS) if re.search(r"(?i)\byours?\b", statement) else []

@@ -4,8 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from course_tools.progress import design_task
-from course_tools.progress.status import record_a_task
-from course_utils._cards import note
+from course_tools.progress.passes import show_a_task
 
 _PAYLOAD = 8
 
@@ -13,20 +12,26 @@ _PAYLOAD = 8
 def mark_design(design: Mapping[str, Any], measure: Callable[..., Mapping]) -> dict[str, int]:
     """Show the verdict on `measure(**design)`, which gives "bytes a token" and "score".
 
-    Returns the design, or a reference if it has not been filled in.
+    Returns the design, or a reference if it is not filled in, or breaks a rule.
     """
-    if not design_task.is_filled_in(design):
-        note("plain", "Not tried yet.", "Put a number in place of each None.")
+    try:
+        is_filled_in = design_task.is_filled_in(design)
+    except ValueError as error:
+        show_a_task("design", "wrong", [("bad", "✗ Not yet: it breaks a rule.", str(error))])
+        return dict(design_task.REFERENCE)
+    if not is_filled_in:
+        blank = "plain", "Not tried yet.", "Put a number in place of each None."
+        show_a_task("design", "unattempted", [blank])
         return dict(design_task.REFERENCE)
 
     measured = measure(**design)
     found = design_task.in_words(measured)
-    if has_passed := design_task.passes(measured):
-        note("good", "✓ Correct.", found)
+    if design_task.passes(measured):
+        show_a_task("design", "correct", [("good", "✓ Correct.", found)])
     else:
         name, hint = _mistake(measured["bytes a token"], **design)
-        note("bad", f"✗ Not yet: {name}.", f"{found}\nHint: {hint}")
-    record_a_task("design", has_passed)
+        card = "bad", f"✗ Not yet: {name}.", f"{found}\nHint: {hint}"
+        show_a_task("design", "wrong", [card])
     return dict(design)
 
 

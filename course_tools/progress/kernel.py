@@ -30,6 +30,7 @@ def prepare_for_a_lesson() -> None:
     shell.events.register("pre_run_cell", _let_imports_finish)
     shell.events.register("pre_run_cell", _keep_a_collapsed_cell_out_of_tracebacks)
     shell.events.register("post_run_cell", _explain_a_name_error)
+    shell.events.register("post_run_cell", _keep_passes_after_an_error)
     _let_imports_finish()  # for the cell that is running now
     mention_a_newer_version()
 
@@ -96,6 +97,14 @@ def _explain_a_name_error(result: Any) -> None:
             "If the name is spelt right, choose Run > Run All Above Selected Cell. Then "
             "run this one again.",
         )
+
+
+def _keep_passes_after_an_error(result: Any) -> None:
+    """An error or a Stop has replaced the cell's cards, which may have held a pass."""
+    if result is not None and not result.success:
+        from course_tools.progress.passes import keep_passes_of
+
+        keep_passes_of(result.info.raw_cell or "")
 
 
 def newest_version_of(file: str, folder: Path = Path()) -> str:

@@ -4,14 +4,9 @@ from urllib.parse import quote
 
 from course_tools.exercises.catalogue import EXERCISES, NOTEBOOKS
 from course_tools.progress.kernel import newest_version_of
-from course_tools.progress.status import (
-    BORROWED,
-    NOT_REBUILT,
-    Result,
-    Statuses,
-    loop_aside,
-    set_in,
-)
+from course_tools.progress.notebooks import exercises_in
+from course_tools.progress.results import BORROWED, NOT_REBUILT, Result
+from course_tools.progress.status import Statuses
 from course_utils._cards import as_text, note
 
 _MARKS = {
@@ -55,7 +50,7 @@ def _left_to_do(results: dict[str, Result]) -> list[str]:
 def _aside(name: str, result: Result) -> str:
     if _is_skipped(name, result):
         return " (optional)"
-    return f" ({result.cause})" if result.status == NOT_REBUILT else loop_aside(result)
+    return f" ({result.cause})" if result.status == NOT_REBUILT else result.aside
 
 
 def _n_passed(results: dict[str, Result]) -> int:
@@ -63,7 +58,8 @@ def _n_passed(results: dict[str, Result]) -> int:
 
 
 def _results_in(lesson: int, statuses: Statuses) -> dict[str, Result]:
-    return {name: statuses.of(name) for name in set_in(lesson, statuses.notebooks(lesson))}
+    names = exercises_in(lesson, statuses.notebooks(lesson))
+    return {name: statuses.of(name) for name in names}
 
 
 def _report_on_the_course(statuses: Statuses) -> None:
@@ -84,7 +80,7 @@ def _report_on_the_course(statuses: Statuses) -> None:
 
     def to_do(lesson: int, name: str) -> str:
         result = lessons[lesson][name]
-        return name + (" (not rebuilt)" if result.status == NOT_REBUILT else loop_aside(result))
+        return name + (" (not rebuilt)" if result.status == NOT_REBUILT else result.aside)
 
     lines = [line(f"Next: {left[n][0]}, in ", n) for n in unfinished[:1]]
     for lesson, results in lessons.items() if begun else []:

@@ -1,41 +1,46 @@
 """Mark lesson 11's two tasks, which are not functions, from a saved notebook.
 
-A saved card that passes counts, since the lesson invites more tries in the same cell. With no
+A saved card that keeps a pass counts, since the lesson invites more tries in its cell. With no
 such card, what the source gives to `diagnose` or `mark_design` is rebuilt and marked.
 """
 
 import ast
-import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from course_tools.exercises.catalogue import EXERCISES
-from course_tools.grader.reload import Rebuilt, Reload, parsed, statements_in
+from course_tools.grader.reload import Rebuilt, Reload
+from course_tools.grader.statements import parsed, statements_in
 from course_tools.grader.verdict import Verdict
 from course_tools.progress import design_task
-from course_tools.progress.notebooks import Notebook
+from course_tools.progress.notebooks import TASKS, Notebook
+from course_tools.progress.results import NOT_REBUILT, Result, best_of
 
-STILL_COUNTS = "Your earlier pass of `{}` still counts."
-_CARDS = {  # (one that passes, one that shows a try)
-    "faults": (r"✓ Correct: A, B, C, D, E, F, G, H\.", r"✓ Correct: [A-H]|✗ Not yet: layer "),
-    "design": (r"✓ Correct\. It scores ", r"✗ Not yet: [a-z ]+\. It scores "),
-}
-_CALLS = {  # the function that is given the answer, and which of its parameters that is
-    "faults": ("diagnose", ["layers", "guesses"]),
-    "design": ("mark_design", ["design"]),
-}
-TASKS = list(_CALLS)
+_PARAMETERS = {"faults": ["layers", "guesses"], "design": ["design"]}  # that hold the answer
 
 
-def status_on_cards(task: str, book: Notebook) -> str:
-    passed, tried = _CARDS[task]
-    cards = [card for cell in book.cards for card in cell]
-    if any(re.match(passed, card) or STILL_COUNTS.format(task) == card for card in cards):
-        return "correct"
-    return "wrong" if any(re.match(tried, card) for card in cards) else "unattempted"
+def saved_task(task: str, book: Notebook) -> Result:
+    records = book.records_of(task)
+    if any(record.keeps_a_pass for record in records):
+        return Result("correct")
+    results = [_result_of(task, rebuilt) for rebuilt in _answers_in(task, book)]
+    if broken := book.broken_definition_of(task):
+        results.insert(0, broken.as_a_result())
+    was_tried = any(record.status == "wrong" for record in records)
+    return best_of(*results, Result("wrong" if was_tried else "unattempted"))
 
 
-def answers_in(task: str, book: Notebook) -> Iterator[Rebuilt]:
+def _result_of(task: str, rebuilt: Rebuilt) -> Result:
+    if rebuilt.answer is None:
+        cause = rebuilt.problem or "the call that marks it did not run"
+        return Result(NOT_REBUILT, cause=cause)
+    verdict = _verdict_on(task, rebuilt.answer)
+    if verdict.status != "correct" and rebuilt.problem:
+        return Result(NOT_REBUILT, cause=rebuilt.problem)
+    return Result(verdict.status, verdict=verdict)
+
+
+def _answers_in(task: str, book: Notebook) -> Iterator[Rebuilt]:
     """Rebuild the arguments of each call that marks the task, as a list."""
     cells = [_with_checks_for(task, cell) for cell in book.code]
     helpers = ("course_utils.core", "course_tools.progress.bug_hunt")
@@ -44,7 +49,7 @@ def answers_in(task: str, book: Notebook) -> Iterator[Rebuilt]:
     return (rebuilt for rebuilt in found if rebuilt.cell is not None)
 
 
-def verdict_on(task: str, arguments: list[Any]) -> Verdict:
+def _verdict_on(task: str, arguments: list[Any]) -> Verdict:
     if not all(isinstance(each, Mapping) for each in arguments):
         return Verdict("wrong", None, "The answer must be a dict, as in the lesson.")
     return _on_guesses(*arguments) if task == "faults" else _on_a_design(*arguments)
@@ -52,7 +57,7 @@ def verdict_on(task: str, arguments: list[Any]) -> Verdict:
 
 def _with_checks_for(task: str, cell: str) -> str:
     """Turn each call that marks the task into a `check`, whose argument Reload can rebuild."""
-    function, parameters = _CALLS[task]
+    function, parameters = TASKS[task], _PARAMETERS[task]
     if function not in cell:
         return cell
     statements, _ = parsed(cell) or ([], "")

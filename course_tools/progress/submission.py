@@ -14,7 +14,8 @@ from pathlib import Path
 from typing import TextIO
 
 from course_tools.progress.notebooks import read_notebook
-from course_tools.progress.status import NOT_REBUILT, Result, Statuses
+from course_tools.progress.results import NOT_REBUILT, Result
+from course_tools.progress.status import Statuses
 
 
 def reply_to(

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from course_tools.exercises.catalogue import EXERCISES
-from course_tools.progress.status import set_in
+from course_tools.progress.notebooks import exercises_in
 from course_tools.workshop.errors import UsageError
 from course_tools.workshop.marking import marks
 from course_tools.workshop.marking.marks import Mark, best_of
@@ -50,7 +50,7 @@ def assignment_for(students: list[Student], lessons: list[int]) -> Assignment:
             in_any_copy[lesson].update(names)
     assignment = {}
     for lesson in sorted({*lessons, *in_any_copy}):
-        every = set_in(lesson, [])
+        every = exercises_in(lesson, [])
         names = [name for name in every if name in in_any_copy.get(lesson, every)]
         assignment[lesson] = [name for name in names if not _is_optional(name)]
     return assignment

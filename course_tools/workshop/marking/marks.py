@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from course_tools.progress.status import BORROWED, NOT_REBUILT
+from course_tools.progress.results import BORROWED, NOT_REBUILT
 
 # Of an exercise, beside those that a lesson shows:
 TIMED_OUT, CRASHED = "timed out", "crashed"
