@@ -163,7 +163,8 @@ def test_autograd_does_not_pass_where_it_is_forbidden(gradient):
             "hides every key",
             [
                 "grown = (scores - largest).exp()",
-                "own = scores.amax(-1, True)\n    grown = (scores - own).exp() * (own - largest).exp()",
+                "own = scores.amax(-1, True)\n"
+                "    grown = (scores - own).exp() * (own - largest).exp()",
             ],
         ),
         (

@@ -228,7 +228,7 @@ from course_utils.core import softmax
 
 # %% tags=["not-90m", "not-3h"]
 same = torch.allclose(softmax(scores), scores.softmax(dim=-1))  # equal, apart from rounding
-claim("This is PyTorch's own softmax.", same)
+claim("This is PyTorch's own softmax.", same, about=softmax)
 
 # %% [markdown] tags=["90m", "3h", "slide"]
 # ## Reading shapes

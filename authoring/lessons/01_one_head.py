@@ -305,7 +305,12 @@ both = {"hidden with 0": with_zero, "hidden with −∞": with_infinity}
 display(
     show.patterns(both, ["hungry", "cat", "waited"], "A score of 0 lets the future leak in")
 )
-claim("With 0, the first token reads the future.", with_zero[0, 1:].sum(), above=0.4)
+claim(
+    "With 0, the first token reads the future.",
+    with_zero[0, 1:].sum(),
+    above=0.4,
+    about=causal_mask,
+)
 
 # %% tags=["quoted"]
 {"42% of it": with_zero[0, 1:].sum()}
@@ -367,7 +372,9 @@ from course_utils.core import attention
 q, k, v = torch.randn(3, 7, 64)
 built_in = torch.nn.functional.scaled_dot_product_attention(q, k, v, is_causal=True)
 claim(
-    "This is PyTorch's attention.", torch.allclose(attention(q, k, v)[0], built_in, atol=1e-5)
+    "This is PyTorch's attention.",
+    torch.allclose(attention(q, k, v)[0], built_in, atol=1e-5),
+    about=attention,
 )
 
 # %% [markdown]
@@ -420,6 +427,7 @@ display(show.ledger(rows, cat.features, title, adds_up=True))
 claim(
     "The doer has the subject's meaning.",
     torch.allclose(after[-1, 7:10], cat.x[2, 4:7], atol=0.01),
+    about=one_head,
 )
 
 # %% [markdown] tags=["slide"]
@@ -440,7 +448,11 @@ lanes = [
 display(
     show.arcs(lanes, "The weight follows the word to its new place", values=cat.value_names)
 )
-claim('"waited" gets exactly the same blend.', torch.allclose(new_blends[-1], blends[-1]))
+claim(
+    '"waited" gets exactly the same blend.',
+    torch.allclose(new_blends[-1], blends[-1]),
+    about=one_head,
+)
 
 # %% [markdown] tags=["explanation", "not-90m", "not-3h"]
 # Not at all.

@@ -50,7 +50,11 @@ lane = show.Lane(
 )
 title = "One head finds all three words, and brings back the same blur three times"
 display(show.arcs([lane], title, values=cat.value_names))
-claim("Each of the three words gets a third of the weight.", pattern[-1, [1, 2, 5]].min() > 0.3)
+claim(
+    "Each of the three words gets a third of the weight.",
+    pattern[-1, [1, 2, 5]].min() > 0.3,
+    about=one_head,
+)
 
 # %% [markdown] tags=["slide"]
 # The search has worked, for the head reads just the three words that it needs. But look at the nine green numbers, drawn with a row for each question's place. The rows are all the same, and each describes
@@ -82,7 +86,11 @@ lanes = [
 ]
 title = "A waiting cat and a waiting table give the same blend"
 display(show.arcs(lanes, title, values=cat.value_names))
-claim("The two blends are equal.", torch.allclose(blends[-1], swapped_blends[-1], atol=1e-5))
+claim(
+    "The two blends are equal.",
+    torch.allclose(blends[-1], swapped_blends[-1], atol=1e-5),
+    about=one_head,
+)
 
 # %% [markdown] tags=["explanation"]
 # Not at all.
@@ -144,7 +152,12 @@ names = {"values": cat.value_names, "writes": cat.features[7:]}
 wanted = sum(lane.write for lane in lanes)
 title = "Three heads: each question gets its own answer, and w_o says whom it is about"
 display(show.arcs(lanes, title, totals={'added to "waited"': wanted}, **names))
-claim("Each head reads one word.", min(lane.weights.max() for lane in lanes), above=0.99)
+claim(
+    "Each head reads one word.",
+    min(lane.weights.max() for lane in lanes),
+    above=0.99,
+    about=one_head,
+)
 
 # %% tags=["quoted"]
 {
@@ -185,7 +198,7 @@ display(
     show.ledger(rows, cat.features, 'With three heads, "waited" knows which of the two waited')
 )
 furry_doer = after_cat[-1, 7] - after_table[-1, 7]
-claim("The doer is furry only when it is the cat.", furry_doer, above=8)
+claim("The doer is furry only when it is the cat.", furry_doer, above=8, about=side_by_side)
 
 # %% [markdown] tags=["3h", "slide"]
 # ## Could a cleverer head do it?
@@ -268,7 +281,9 @@ display(
     show.curves({"one head": by_width}, title, x="width of the head", guides=guides, **axes)
 )
 gap = max(abs(by_width[width] - 1 / 3) for width in [8, 16, 64, 256])
-claim("From width 8 to width 256, one head recovers a third.", gap, below=0.03)
+claim(
+    "From width 8 to width 256, one head recovers a third.", gap, below=0.03, about=side_by_side
+)
 claim("Ten times the training ends at a third too.", patient, above=0.303, below=0.363)
 
 # %% tags=["quoted"]
@@ -324,7 +339,12 @@ title = "Same width, same parameters: three heads do what one cannot"
 lines, guides = {"trained, total width 48": by_heads}, {"the limit for wide heads": limits}
 display(show.curves(lines, title, x="number of heads", guides=guides, **axes))
 gap = max(abs(by_heads[n_heads] - limits[n_heads]) for n_heads in by_heads)
-claim("Every run recovers one payload's worth for each head, up to three.", gap, below=0.03)
+claim(
+    "Every run recovers one payload's worth for each head, up to three.",
+    gap,
+    below=0.03,
+    about=side_by_side,
+)
 
 # %% tags=["quoted"]
 {"and with it a third of the answer": abs(by_heads[2] - by_heads[1] - 1 / 3) < 0.03}
@@ -342,7 +362,12 @@ read = torch.stack([one_head(example[0], *head)[1][-1] for head in runs[3][1]])
 tokens = [*map(str, range(8)), "last"]
 lanes = [show.Lane(f"head {h}", tokens, weights) for h, weights in enumerate(read)]
 display(show.arcs(lanes, f"Asked for addresses {asked}, the trained heads divide the work"))
-claim("No head repeats what the other two fetch.", torch.linalg.svdvals(read)[-1], above=0.2)
+claim(
+    "No head repeats what the other two fetch.",
+    torch.linalg.svdvals(read)[-1],
+    above=0.2,
+    about=[one_head, side_by_side],
+)
 
 # %% [markdown] tags=["slide"]
 # ## The exception
@@ -410,7 +435,12 @@ gains = {f"{name} (loss {loss:.3f})": one[16] - loss for name, loss in losses.it
 title = "On real text, widening helps, and more heads help more"
 x = f"fall in the loss, from {one[16]:.3f} for one head of 16"
 display(show.bars(gains, title, x=x, grey=list(gains)[:2]))
-claim("Four heads beat one head with the same parameters.", one[64] - four, above=0.07)
+claim(
+    "Four heads beat one head with the same parameters.",
+    one[64] - four,
+    above=0.07,
+    about=attention,
+)
 claim("They beat one head with four times the parameters.", one[256] - four, above=0.02)
 claim("Widening from 16 to 256 does help.", one[16] - one[256], above=0.05)
 
@@ -508,7 +538,12 @@ def trade_off(hungry: float, cat: float, table: float) -> show.Picture:
 
 tries = (2 * torch.randn(100, 3)).softmax(dim=-1)
 most = max(recovered(weights, 0) + recovered(weights, 1) for weights in tries)
-claim("Of 100 random patterns, none recovers more than one answer's worth.", most, below=1.03)
+claim(
+    "Of 100 random patterns, none recovers more than one answer's worth.",
+    most,
+    below=1.03,
+    about=variance_explained,
+)
 starts = {"hungry": 1, "cat": 1.5, "table": -3}
 show.explore(trade_off, **{word: show.slider(-3, 3, at, 0.5) for word, at in starts.items()})
 

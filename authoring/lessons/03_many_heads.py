@@ -169,7 +169,11 @@ from course_utils.core import multi_head_attention
 # %% tags=["result"]
 write, _ = multi_head_attention(x, w_q, w_k, w_v, w_o, 3)
 from_the_loop = side_by_side(x, cat.heads, w_o)
-claim("The layer equals lesson 02's loop.", torch.allclose(write, from_the_loop, atol=1e-5))
+claim(
+    "The layer equals lesson 02's loop.",
+    torch.allclose(write, from_the_loop, atol=1e-5),
+    about=[side_by_side, multi_head_attention],
+)
 
 torch.manual_seed(SEED)
 any_x, any_weights = torch.randn(1, 7, 12), torch.randn(4, 12, 12) / 3
@@ -296,7 +300,9 @@ display(layer_picture(sliced, 3, title))
 both = torch.stack([cat.x, CatStory("The hungry table under the cat waited").x])
 write, _ = multi_head_attention(both, *(w.nan_to_num() for w in sliced), 3)
 claim(
-    "The write is the same whether the cat or the table waited.", torch.allclose(*write[:, -1])
+    "The write is the same whether the cat or the table waited.",
+    torch.allclose(*write[:, -1]),
+    about=multi_head_attention,
 )
 
 # %% [markdown] tags=["explanation"]
@@ -332,7 +338,11 @@ display(
 )
 added = sum(blends @ rows for blends, rows in zip(joined.chunk(3, dim=-1), w_o.chunk(3)))
 whole, _ = multi_head_attention(x, w_q, w_k, w_v, w_o, 3)
-claim("The layer's write is the sum of the heads' writes.", torch.allclose(added, whole))
+claim(
+    "The layer's write is the sum of the heads' writes.",
+    torch.allclose(added, whole),
+    about=multi_head_attention,
+)
 
 # %% [markdown] tags=["slide"]
 # Call head $i$'s band $W_i^O$. Concatenating and multiplying is then the same as letting each head make a write of its own, and adding them:
@@ -359,7 +369,9 @@ for n_heads in [1, 12, 96]:
     costs[n_heads] |= {"FLOPs": counter.get_total_flops(), "bytes of pattern": pattern.nbytes}
 display(show.table(costs, "heads"))
 claim(
-    "The FLOPs do not depend on the number of heads.", costs[1]["FLOPs"] == costs[96]["FLOPs"]
+    "The FLOPs do not depend on the number of heads.",
+    costs[1]["FLOPs"] == costs[96]["FLOPs"],
+    about=multi_head_attention,
 )
 ratio = costs[96]["bytes of pattern"] / costs[1]["bytes of pattern"]
 claim("96 heads have 96 times as much pattern.", ratio == 96)

@@ -143,7 +143,12 @@ noted, _ = add_head(x, *previous_token_head(token, position, previous))
 after, _ = add_head(noted, *induction_head(token, previous, guess))
 title = "Every token has a note of the one before, and the last A guesses B"
 display(show.ledger(list(zip("•ABCA", after)), features, title, picked=[2, 4]))
-claim("The last token's guess is B.", (after @ guess)[-1, vocabulary.index("B")], above=0.99)
+claim(
+    "The last token's guess is B.",
+    (after @ guess)[-1, vocabulary.index("B")],
+    above=0.99,
+    about=[one_head, previous_token_head, induction_head],
+)
 
 # %% [markdown] tags=["slide"]
 # The last row asks for its own token, A, and the only row with A under `previous` is B's. Tokens with nothing to match get an average as their guess. Nothing in these matrices mentions A or B, so they work on any words. The picture runs the two heads in turn, and prints under each word what its vector holds afterwards. <span class="in-jupyter">Type some words, and press Enter. Try `red fox red hen red`, in which two words have an equal claim.</span>
@@ -265,7 +270,12 @@ display(
     )
 )
 
-claim("Two blocks learn induction.", evaluate(deep, texts, knowable)[1], above=0.95)
+claim(
+    "Two blocks learn induction.",
+    evaluate(deep, texts, knowable)[1],
+    above=0.95,
+    about=multi_head_attention,
+)
 claim("One block does not.", evaluate(shallow, texts, knowable)[1], below=0.4)
 size = {model: sum(w.numel() for w in model.weights()) for model in (shallow, deep)}
 claim("The single block has more parameters.", size[shallow] > size[deep])
@@ -328,7 +338,12 @@ def head_scores(model: TinyModel) -> dict[str, dict[str, float]]:
 
 scores = head_scores(deep)
 display(show.table(scores, "the head in"))
-claim("The second head is an induction head.", scores["block 1"]["induction score"], above=0.8)
+claim(
+    "The second head is an induction head.",
+    scores["block 1"]["induction score"],
+    above=0.8,
+    about=[multi_head_attention, induction_score],
+)
 early = scores["block 0"]["previous-token score, first half only"]
 claim("In the first half, the first head reads the previous token.", early, above=0.8)
 
@@ -362,6 +377,7 @@ claim(
     "Hiding the notes from the keys ruins the accuracy.",
     left["hidden from the keys"],
     below=0.2,
+    about=[attention, multi_head_attention],
 )
 spared = min(left["hidden from the queries"], left["hidden from the values"])
 claim("Hiding them from the queries or the values does not.", spared, above=0.7)
@@ -386,7 +402,12 @@ results = {d: evaluate(single, *repeated_phrases(500, d))[1] for d in [14, 15, 1
 bars = {f"copies {distance} apart": result for distance, result in results.items()}
 title = "One head is perfect at the distance it trained on, and at no other"
 display(show.bars(bars, title, x="accuracy", limit=1))
-claim("At distance 16, one head looks as if it does induction.", results[16], above=0.95)
+claim(
+    "At distance 16, one head looks as if it does induction.",
+    results[16],
+    above=0.95,
+    about=multi_head_attention,
+)
 claim("One step either way, it fails.", max(results[15], results[17]), below=0.2)
 
 # %% [markdown] tags=["explanation"]

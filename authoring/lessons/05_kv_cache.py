@@ -61,7 +61,9 @@ q, k, v = (cat.x @ w for w in cat.heads[0])
 blends, pattern = attention(q, k, v)
 title = "Seven words: one new row, which reads the old keys and values"
 display(show.whole_head(cat.words, q, k, v, pattern, title, with_cache=True, **names))
-claim("The new token changes no old blend.", torch.allclose(blends[:6], so_far))
+claim(
+    "The new token changes no old blend.", torch.allclose(blends[:6], so_far), about=attention
+)
 alone, _ = attention(q[-1:], k, v)
 claim("Its own query alone gives its blend.", torch.allclose(alone, blends[-1:]))
 
@@ -174,7 +176,12 @@ def error_in_chunks(sizes: list[int], move_start: bool = True) -> float:
 
 right, stuck = error_in_chunks([4, 3, 1]), error_in_chunks([4, 3, 1], move_start=False)
 print(f"The largest error is {right:.7f}, or with start stuck at 0, {stuck:.2f}")
-claim("With the cache, the logits are the same.", right, below=1e-4)
+claim(
+    "With the cache, the logits are the same.",
+    right,
+    below=1e-4,
+    about=[multi_head_attention, cached_attention],
+)
 claim("With start stuck at 0, they are not.", stuck, above=0.1)
 
 # %% [markdown] tags=["slide"]
@@ -204,7 +211,11 @@ from course_utils.core import generate
 
 # %%
 same = torch.equal(generate(step, text[:10], 40), generate_slowly(text[:10], 40))
-claim("Both ways write the same 40 tokens.", same)
+claim(
+    "Both ways write the same 40 tokens.",
+    same,
+    about=[multi_head_attention, cached_attention, generate],
+)
 
 # %% [markdown] tags=["slide"]
 # Adding a token leaves the cache good. Changing one, as when you edit a message, is another matter.
@@ -223,7 +234,11 @@ moved, blocks = change > 1e-5, [f"block {block}" for block in range(4)]
 title = "After the first block, an edit spoils every later key"
 kinds = ["same", "new"]
 display(show.matrices(moved, title, rows=blocks, x="position", categories=kinds))
-claim("In block 0, only that token's key changes.", moved[0].nonzero().tolist() == [[4]])
+claim(
+    "In block 0, only that token's key changes.",
+    moved[0].nonzero().tolist() == [[4]],
+    about=cached_attention,
+)
 claim("In the others, so do all after it.", (moved[1:] == (torch.arange(8) >= 4)).all())
 
 # %% [markdown] tags=["explanation"]
@@ -263,6 +278,7 @@ display(show.curves(lines, title, log_x=True, log_y=True, **axes))
 claim(
     "At 1,024 tokens, the cache saves 99.9% of the arithmetic.",
     full[1024] / cached[1024] > 1000,
+    about=[multi_head_attention, cached_attention],
 )
 claim(
     "A cached step's arithmetic roughly triples.", cached[1024] / cached[64], above=2, below=4
@@ -329,6 +345,7 @@ real_size = sum(keys.nbytes + values.nbytes for keys, values in cache)
 claim(
     f"The formula gives the real size, {real_size:,} bytes.",
     cache_bytes(ours, 1024, 1, 4) == real_size,
+    about=[cached_attention, cache_bytes],
 )
 
 # %% [markdown] tags=["slide"]
@@ -362,7 +379,7 @@ def budget(
 display(show.table(PUBLISHED_MODELS, "model"))
 room = {name: int(16e9 // cache_bytes(m, 4096, 1, 2)) for name, m in PUBLISHED_MODELS.items()}
 held = room["Llama 2 7B"], room["Llama 3 8B"]
-claim("Llama 2 7B holds 7, and Llama 3 8B 29.", held == (7, 29))
+claim("Llama 2 7B holds 7, and Llama 3 8B 29.", held == (7, 29), about=cache_bytes)
 show.explore(
     budget,
     model=sorted(PUBLISHED_MODELS, key=lambda name: name != "Llama 2 7B"),

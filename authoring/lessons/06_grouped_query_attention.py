@@ -59,7 +59,11 @@ shared, shared_pattern = attention(q, one_k.expand_as(k), one_v.expand_as(v))
 title = "One shelf, a third of the cache, and still three different mixtures"
 rows = shared_pattern[0, :, -1]
 display(show.head_groups([0, 0, 0], rows, title, keys=one_k[0], values=one_v[0], **about))
-claim("Every head's blend is exactly what it was.", torch.equal(shared, blends))
+claim(
+    "Every head's blend is exactly what it was.",
+    torch.equal(shared, blends),
+    about=[attention, split_heads],
+)
 
 # %% [markdown] tags=["slide"]
 # This is not lesson 02's wide head again. That had one softmax, and here each query still has its own, so each still makes its own mixture.
@@ -113,7 +117,11 @@ def share(n_kv_heads: int) -> show.Picture:
     return show.head_groups(reads, last_rows(n_kv_heads), title, words=cat.words)
 
 
-claim("One KV head gives eight patterns.", len(last_rows(1).unique(dim=0)) == 8)
+claim(
+    "One KV head gives eight patterns.",
+    len(last_rows(1).unique(dim=0)) == 8,
+    about=[attention, repeat_kv],
+)
 kinds = {"1: multi-query": 1, "2: grouped": 2, "4: grouped": 4, "8: multi-head": 8}
 show.explore(share, n_kv_heads=kinds)
 
@@ -201,7 +209,12 @@ title = "Sharing is free if the heads want the same part of a token"
 axes = {"x": "KV heads, for four query heads", "y": "share of the answer recovered"}
 display(show.curves(lines, title, y_range=(0, 1.05), **axes))
 least = min(share for share, _ in same.values())
-claim("For the same field, one KV head does as well as four.", least, above=0.97)
+claim(
+    "For the same field, one KV head does as well as four.",
+    least,
+    above=0.97,
+    about=[attention, split_heads, merge_heads, repeat_kv],
+)
 gap = max(abs(share - n / 4) for n, (share, _) in different.items())
 claim("For different fields, each KV head is worth a quarter.", gap, below=0.03)
 
@@ -250,7 +263,11 @@ torch.manual_seed(SEED)
 q, k = torch.randn(1, 4, 3, 16), torch.randn(1, 2, 3, 16)  # 4 query heads, 2 KV heads
 stacked = attention_scores(q.reshape(1, 2, 6, 16), k).reshape(1, 4, 3, 3)
 copied = attention_scores(q, repeat_kv(k, 4))
-claim("Stacking gives the same scores as copying.", torch.allclose(stacked, copied, atol=1e-5))
+claim(
+    "Stacking gives the same scores as copying.",
+    torch.allclose(stacked, copied, atol=1e-5),
+    about=[attention_scores, repeat_kv],
+)
 
 # %% [markdown]
 # ### Exercise: grouped attention
@@ -280,7 +297,11 @@ title = "The same arithmetic takes very different times, on this machine"
 display(show.bars(time_each(ways, rounds=3), title, x="milliseconds"))
 theirs = scaled_dot_product_attention(q, k[:, :8], v[:, :8], enable_gqa=True)
 same_blends = torch.allclose(ways["8, stacked"]()[0], theirs, atol=1e-4)
-claim("The blends are those of PyTorch's own attention, with enable_gqa=True.", same_blends)
+claim(
+    "The blends are those of PyTorch's own attention, with enable_gqa=True.",
+    same_blends,
+    about=[attention, repeat_kv, grouped_attention],
+)
 
 # %% [markdown] tags=["slide"]
 # A decode step uses each cached number only a few times, so fetching the numbers takes longer than multiplying them. Decoding is **memory-bound**, and so fewer shelves make a model faster as well as smaller. Copying throws that gain away, and adds the cost of making the copies. <span class="in-jupyter">(If your third bar is as long as the second, your version still copies.)</span>
@@ -301,7 +322,11 @@ from course_utils.core import grouped_layer
 w_q, w_k, w_v = cat.joined()
 write, cache = grouped_layer(cat.x[None], w_q, w_k[:, :3], w_v[:, :3], cat.w_o, 3, 1)
 is_the_same = torch.allclose(write, merge_heads(blends) @ cat.w_o) and cache[0].shape[1] == 1
-claim("The cat's layer makes the same write as ever, from a cache of one KV head.", is_the_same)
+claim(
+    "The cat's layer makes the same write as ever, from a cache of one KV head.",
+    is_the_same,
+    about=[attention, split_heads, merge_heads, grouped_layer],
+)
 
 # %% [markdown] tags=["slide"]
 # ## Converting a trained layer
@@ -341,7 +366,12 @@ title, others = (
     list(story)[::3],
 )
 display(show.bars(story, title, x="share of the answer recovered", limit=1, grey=others))
-claim("Pooling alone loses most of the answer.", story["pooled to 1"], below=0.4)
+claim(
+    "Pooling alone loses most of the answer.",
+    story["pooled to 1"],
+    below=0.4,
+    about=[attention, split_heads, merge_heads, repeat_kv, pool_heads],
+)
 claim("A tenth more training wins most of it back.", story["pooled, then 40 steps"], above=0.6)
 claim("Those steps alone would not be enough.", story["from scratch, 40 steps"], below=0.4)
 

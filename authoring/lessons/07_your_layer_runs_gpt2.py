@@ -100,7 +100,7 @@ qkv = [unpack_qkv(block.w_qkv, block.b_qkv) for block in gpt2.blocks]
 vectors = torch.linspace(-1, 1, 2 * 768).reshape(2, 768)  # any will do
 with_bias = (vectors @ first.w_qkv + first.b_qkv)[..., :768]
 same = torch.allclose(with_ones(vectors) @ qkv[0][0], with_bias, atol=1e-4)
-claim("The extra 1 does the work of the bias.", same)
+claim("The extra 1 does the work of the bias.", same, about=[attention, unpack_qkv])
 
 # %% [markdown] tags=["3h", "90m", "slide"]
 # ## The rest of a block
@@ -198,7 +198,12 @@ for word in [" food", " ship"]:
 title = "The same three last words, and quite different guesses"
 display(show.bars(per_cent, title, x="GPT-2's chance for the last word, in per cent"))
 cat_food, boat_food, cat_ship, boat_ship = per_cent.values()
-claim("The cat makes food far more likely than the boat does.", cat_food / boat_food, above=5)
+claim(
+    "The cat makes food far more likely than the boat does.",
+    cat_food / boat_food,
+    above=5,
+    about=[attention, multi_head_attention, unpack_qkv, gpt2_block],
+)
 claim("The boat does the same for a ship.", boat_ship / cat_ship, above=5)
 
 # %% [markdown]
@@ -210,7 +215,11 @@ claim("The boat does the same for a ship.", boat_ship / cat_ship, above=5)
 
 # %% tags=["not-90m", "not-3h"]
 same = torch.allclose(forward(prompt), gpt2.logits(prompt), atol=1e-3)
-claim("The two forward passes give the same logits.", same)
+claim(
+    "The two forward passes give the same logits.",
+    same,
+    about=[attention, multi_head_attention, unpack_qkv, gpt2_block],
+)
 cached_story = recall("generate")(gpt2.step, prompt, 20)
 claim("With the cache, it writes the same text.", torch.equal(cached_story, story))
 
@@ -260,7 +269,11 @@ baseline = perplexity(forward(passage), passage)
 print(f"Perplexity: {baseline:.2f}")
 
 expected = 26.96 if is_wikitext else 22.55
-claim(f"Hugging Face's transformers gets {expected} too.", abs(baseline - expected) < 0.01)
+claim(
+    f"Hugging Face's transformers gets {expected} too.",
+    abs(baseline - expected) < 0.01,
+    about=[attention, multi_head_attention, unpack_qkv, gpt2_block, perplexity],
+)
 
 # %% [markdown] tags=["slide"]
 # ## Put the bugs back
@@ -312,7 +325,21 @@ display(show.table({bug: {heading: gpt2.decode(end)} for bug, end in endings.ite
 title = "Every bug makes GPT-2 more than ten times as perplexed"
 display(show.bars(damage, title, x="perplexity", grey=["none"]))
 mildest = min(value for bug, value in damage.items() if bug != "none")
-claim("Even the mildest multiplies the perplexity by over 10.", mildest / baseline, above=10)
+claim(
+    "Even the mildest multiplies the perplexity by over 10.",
+    mildest / baseline,
+    above=10,
+    about=[
+        causal_mask,
+        attention,
+        split_heads,
+        merge_heads,
+        multi_head_attention,
+        unpack_qkv,
+        gpt2_block,
+        perplexity,
+    ],
+)
 claim("The mildest is the mask of 0.", damage["masked with 0"] == mildest)
 
 # %% tags=["quoted"]
@@ -348,7 +375,11 @@ def look(text: str, block: int, head: int) -> show.Picture:
 patterns_of = lru_cache(maxsize=1)(lambda text: gpt2.patterns(gpt2.encode(text)))
 ours = "The hungry cat under the table waited"
 gaps = [patterns_of(ours)[h][-1] - torch.tensor(row) for h, row in GPT2_ON_THE_CAT.items()]
-claim("These are the weights that lesson 03 showed.", torch.cat(gaps).abs().max() < 0.001)
+claim(
+    "These are the weights that lesson 03 showed.",
+    torch.cat(gaps).abs().max() < 0.001,
+    about=attention,
+)
 show.explore(look, text=ours, block=show.slider(0, 11, 4), head=show.slider(0, 11, 3))
 
 # %% [markdown] tags=["slide"]
@@ -362,7 +393,11 @@ lanes = [
     show.Lane("head 5.5", pieces, seen[5, 5, -1]),
 ]
 display(show.arcs(lanes, "One head reads the token before, and one what came next last time"))
-claim("Head 4.11 reads the previous token.", seen[4, 11].diagonal(-1).mean() > 0.9)
+claim(
+    "Head 4.11 reads the previous token.",
+    seen[4, 11].diagonal(-1).mean() > 0.9,
+    about=attention,
+)
 read = pieces[seen[5, 5, -1].argmax()]
 claim('In head 5.5, the last "O" reads the "ka" that followed the first.', read == "ka")
 
@@ -382,6 +417,7 @@ claim(
     "Each gives the first token most of its weight.",
     min(lane.weights[0] for lane in lanes),
     above=0.5,
+    about=attention,
 )
 
 # %% [markdown] tags=["slide"]
@@ -406,7 +442,12 @@ even = {"an even share": float((1 / torch.arange(17, 65)).mean())}
 y = "mean weight on position 0"
 display(show.curves(lines, title, x="block", y=y, guides=even, y_range=(0, 1)))
 for name, weights in on_first.items():
-    claim(f"Blocks 5 to 10 favour position 0: {name}.", weights[5:11].mean(), above=0.35)
+    claim(
+        f"Blocks 5 to 10 favour position 0: {name}.",
+        weights[5:11].mean(),
+        above=0.35,
+        about=attention,
+    )
 
 # %% tags=["quoted"]
 {
@@ -435,7 +476,12 @@ title = "In most later blocks, the first token has almost nothing to hand over"
 axes = {"x": "block", "y": "size of its values, against the rest", "y_range": (0, 1.1)}
 line = {"position 0": dict(enumerate(relative))}
 display(show.curves(line, title, guides={"the other tokens": 1}, **axes))
-claim("Its values there are a fraction of the usual size.", relative[5:11].mean(), below=0.25)
+claim(
+    "Its values there are a fraction of the usual size.",
+    relative[5:11].mean(),
+    below=0.25,
+    about=attention,
+)
 
 # %% tags=["quoted"]
 {"are about a tenth of the usual size": 0.07 < relative[6:11].mean() < 0.13}

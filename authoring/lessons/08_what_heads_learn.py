@@ -150,7 +150,11 @@ def map_of(score: str) -> show.Picture:
 
 print(f"Our groups, besides the induction heads: {names(previous)}; and {names(duplicate)}")
 five = [(5, 1), (5, 5), (6, 9), (7, 2), (7, 10)]
-claim(f"The five best induction heads are {names(five)}.", sorted(induction) == five)
+claim(
+    f"The five best induction heads are {names(five)}.",
+    sorted(induction) == five,
+    about=[induction_score, previous_token_score, duplicate_token_score],
+)
 claim("The best duplicate-token heads are 0.5 and 3.0.", set(duplicate[:2]) == {(0, 5), (3, 0)})
 claim("The best previous-token head is 4.11.", previous[0] == (4, 11))
 claim("It is almost perfect.", scores["previous token"][4, 11], above=0.95)
@@ -217,7 +221,12 @@ display(show.bars(loss, title, x=x, grey=set(loss) - set(groups)))
 for name, times in [("5 induction", 8), ("3 duplicate-token", 1.5), ("6 previous-token", 1.1)]:
     ratio = loss[f"{name} heads"] / loss[f"control for {name} heads"]
     claim(f"The {name} heads matter more than their control.", ratio, above=times)
-claim("Losing 4.11 alone costs little.", loss["head 4.11 alone"] - loss["nothing"], below=0.2)
+claim(
+    "Losing 4.11 alone costs little.",
+    loss["head 4.11 alone"] - loss["nothing"],
+    below=0.2,
+    about=[induction_score, previous_token_score, duplicate_token_score],
+)
 
 # %% [markdown] tags=["explanation"]
 # Hardly any, though it puts almost all its weight on the previous token. The induction heads do pass the test: five heads of 144 do much of the copying.
@@ -240,7 +249,12 @@ x = "the induction heads' mean score, without these heads"
 display(show.bars(aim, title, x=x, limit=1, grey=others))
 
 first_to_go, last_to_go = aim["nothing"] - aim["4.11"], aim["the other five"] - aim["all six"]
-claim("4.11 is missed more once the others have gone.", last_to_go - first_to_go, above=0.03)
+claim(
+    "4.11 is missed more once the others have gone.",
+    last_to_go - first_to_go,
+    above=0.03,
+    about=[induction_score, previous_token_score, duplicate_token_score],
+)
 fallen_to = aim["all six"] / aim["control for all six"]
 claim("Without all six, the induction score falls.", fallen_to, below=0.8)
 
@@ -329,7 +343,12 @@ def show_stories() -> object:
 
 display(show_stories())
 held_out, by_position, swapped = stories["verb to subject"]["accuracies"].values()
-claim("The best head beats position alone.", held_out - by_position, above=0.1)
+claim(
+    "The best head beats position alone.",
+    held_out - by_position,
+    above=0.1,
+    about=held_out_accuracy,
+)
 claim("It often finds the subject with no verb.", swapped, above=0.2)
 
 # %% tags=["quoted"]
@@ -356,7 +375,9 @@ by_role = {role.split()[0]: story["accuracies"] for role, story in stories.items
 lead = min(each["held out"] - each["position only"] for each in by_role.values())
 drop = {role: each["held out"] - each["query swapped"] for role, each in by_role.items()}
 clear = min(drop[role] for role in ["bracket", "quote", "pronoun", "surname"])
-claim("Every role has a head that beats position alone.", lead, above=0.1)
+claim(
+    "Every role has a head that beats position alone.", lead, above=0.1, about=held_out_accuracy
+)
 claim("Four roles depend on the query.", clear, above=0.45)
 claim("The rare-word head does not.", drop["last"], below=0.25)
 
@@ -375,7 +396,11 @@ def latest_quote_mark(text: str) -> int:
 
 quotes = hunts["quote to its opening"]
 by_rule = [latest_quote_mark(text) for text in quotes.texts]
-claim("That rule is right on all 80 sentences.", by_rule == quotes.answers.tolist())
+claim(
+    "That rule is right on all 80 sentences.",
+    by_rule == quotes.answers.tolist(),
+    about=held_out_accuracy,
+)
 
 # %% [markdown]
 # So these sentences show only that the head finds a nearby quote mark, and not that it matches pairs. Nor have we ablated any of these heads.
@@ -416,7 +441,12 @@ counts = {"a high score": by_score.sum(), "a story only": (by_hunt & ~by_score).
 counts["no role that we tested"] = (~by_hunt & ~by_score).sum()
 title = "Most heads fit none of our ten roles"
 display(show.bars(counts, title, x="number of heads", grey=["no role that we tested"]))
-claim("Over half of the heads have no role.", counts["no role that we tested"], above=72)
+claim(
+    "Over half of the heads have no role.",
+    counts["no role that we tested"],
+    above=72,
+    about=[induction_score, previous_token_score, duplicate_token_score, held_out_accuracy],
+)
 
 # %% tags=["quoted"]
 {"Fewer than half": (by_score | by_hunt).sum() < 72}

@@ -92,7 +92,11 @@ tried = {head: cost([head]) for head in [(4, 11), (5, 5), (0, 10)]}
 # %% tags=["result", "varies"]
 named = {f"head {block}.{head}": value for (block, head), value in tried.items()}
 display(show.bars(named, "Head 0.10 costs by far the most", x="cost, in per cent"))
-claim("Head 0.10 costs the most.", max(tried, key=tried.get) == (0, 10))
+claim(
+    "Head 0.10 costs the most.",
+    max(tried, key=tried.get) == (0, 10),
+    about=[perplexity, zero_write],
+)
 
 # %% [markdown] tags=["explanation"]
 # Head 0.10, by far. A tidy pattern says little about what a model will miss.
@@ -124,7 +128,11 @@ display(
         swept, "Most heads cost under 1%, and two or three in block 0 cost enormously more"
     )
 )
-claim("The sweep agrees with your code.", all(abs(zeroed[h] - tried[h]) < 0.1 for h in tried))
+claim(
+    "The sweep agrees with your code.",
+    all(abs(zeroed[h] - tried[h]) < 0.1 for h in tried),
+    about=[perplexity, zero_write],
+)
 claim("The median head costs under 1%.", zeroed[cheapest_first[72]], below=1)
 claim("Some removals lower the perplexity.", zeroed[cheapest_first[0]], below=0)
 claim("Head 0.10 more than quadruples the perplexity.", zeroed[0, 10], above=300)
@@ -173,7 +181,12 @@ axes = {
     "y": "cost when set to its mean, in per cent",
 }
 display(show.head_scatter(zeroed, averaged, title, name=[(0, 0), (0, 1), (0, 10)], **axes))
-claim("Replaced by its mean, head 0.10 costs almost nothing.", averaged[0, 10], below=3)
+claim(
+    "Replaced by its mean, head 0.10 costs almost nothing.",
+    averaged[0, 10],
+    below=3,
+    about=[perplexity, zero_write, mean_write],
+)
 claim("So does head 0.0.", averaged[0, 0], below=3)
 claim("The worst in block 0 is now head 0.1.", max(averaged, key=averaged.get) == (0, 1))
 
@@ -219,7 +232,12 @@ shuffled = cost_if_0_10_always_says(elsewhere[torch.randperm(64)])
 ways = {"zeros": zeroed[0, 10], "its mean on this passage": averaged[0, 10]}
 ways |= {"its mean on the second passage": from_elsewhere, "that vector, shuffled": shuffled}
 display(show.bars(ways, "One particular vector will do for head 0.10", x="cost, in per cent"))
-claim("Its mean on other text does nearly as well.", from_elsewhere, below=5)
+claim(
+    "Its mean on other text does nearly as well.",
+    from_elsewhere,
+    below=5,
+    about=[merge_heads, perplexity, zero_write],
+)
 claim("Another vector of the same length does not.", shuffled, above=50)
 
 # %% [markdown] tags=["slide"]
@@ -254,7 +272,12 @@ by_mean = {name: loss_on_repeat(heads, mean_write) for name, heads in groups.ite
 rows = {name: {"zero": by_zero[name], "mean": by_mean[name]} for name in groups}
 display(show.table(rows, "loss on the repeat, without"))
 rise = {name: by_mean[name] - by_mean["nothing"] for name in groups}
-claim("Two groups still matter.", min(rise["induction"], rise["previous token"]), above=1)
+claim(
+    "Two groups still matter.",
+    min(rise["induction"], rise["previous token"]),
+    above=1,
+    about=[zero_write, mean_write],
+)
 claim("Six control heads do not.", rise["control"], below=0.4)
 worse = by_mean["previous token"] / by_zero["previous token"]
 claim("For the previous-token heads, means hurt more than zeros.", worse, above=1.5)
@@ -290,7 +313,12 @@ display(show.curves(lines, title, x="heads removed, cheapest first", y="cost, in
 by_count = {n: {name: curve[n] for name, curve in held_out.items()} for n in counts}
 display(show.table(by_count, "perplexity on the second passage, by heads removed"))
 
-claim("Each of the 60 costs under 1% alone.", zeroed[cheapest_first[59]], below=1)
+claim(
+    "Each of the 60 costs under 1% alone.",
+    zeroed[cheapest_first[59]],
+    below=1,
+    about=[perplexity, zero_write, mean_write],
+)
 claim("Together, they cost far more than the sum.", together[60] - added_up[60], above=30)
 gentler = min(per_cent(curve[60], curve[0]) for curve in held_out.values())
 claim("On held-out text, they cost over 25% with either replacement.", gentler, above=25)
@@ -367,7 +395,12 @@ title = f"Of {len(helpful)} removals that helped, {n_again} help again on new te
 bars = {"their single costs, added up": sum(again)}
 bars |= {f"all together, {name}": value for name, value in joint.items()}
 display(show.bars(bars, title, x="cost on the second passage, in per cent"))
-claim("Under two thirds of the removals help again.", n_again / len(helpful), below=2 / 3)
+claim(
+    "Under two thirds of the removals help again.",
+    n_again / len(helpful),
+    below=2 / 3,
+    about=[perplexity, zero_write, mean_write],
+)
 claim("Removed together, they help with neither replacement.", min(joint.values()), above=0)
 
 # %% [markdown] tags=["slide"]
@@ -426,7 +459,12 @@ display(show.curves({"head 0.10": dimmed}, title, x="the gate of head 0.10", y="
 
 ranks = torch.tensor([[zeroed[h], estimated[h]] for h in zeroed]).argsort(0).argsort(0)
 related = torch.corrcoef(ranks.T)[0, 1]  # 1 if the two orders agree, and 0 if unrelated
-claim("Ranked by cost and by estimate, the heads' orders are related.", related, above=0.45)
+claim(
+    "Ranked by cost and by estimate, the heads' orders are related.",
+    related,
+    above=0.45,
+    about=[perplexity, gated_write],
+)
 worst = max(estimated[head] / zeroed[head] for head in cheapest_first[-2:])
 claim("For the two costliest heads, it gives under a twentieth of the cost.", worst, below=0.05)
 

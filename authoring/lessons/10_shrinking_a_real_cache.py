@@ -67,7 +67,9 @@ def slide(key_position: int, distance: int) -> show.Picture:
 
 
 near_start, far_in = turned(3) @ turned(0), turned(43) @ turned(40)
-claim("Moving both changes no score.", torch.allclose(near_start, far_in, atol=1e-4))
+claim(
+    "Moving both changes no score.", torch.allclose(near_start, far_in, atol=1e-4), about=rotate
+)
 show.explore(slide, key_position=show.slider(0, 40, 0), distance=show.slider(0, 20, 3))
 
 # %% [markdown] tags=["explanation"]
@@ -115,6 +117,7 @@ measured, expected = smol.perplexity(smol.encode(text)[:512]), 14.61 if is_wikit
 claim(
     f"Its perplexity is {expected}, as in Hugging Face's transformers.",
     abs(measured - expected) < 0.01,
+    about=rotary_attention,
 )
 
 # %% [markdown]
@@ -133,6 +136,7 @@ print(f"{bytes_per_token(smol):,} bytes a token")
 claim(
     "That is a third of what 9 KV heads would take.",
     3 * bytes_per_token(smol) == 2 * 30 * 9 * 64 * 4,
+    about=rotary_attention,
 )
 
 # %% [markdown] tags=["predict"]
@@ -151,7 +155,12 @@ def one_group(block: int, group: int) -> show.Picture:
     return show.patterns(trio, smol.pieces(words), title, heads=range(3))
 
 
-claim("Only 19.3 favours the previous token.", one_back[0] - max(one_back[1:]), above=0.25)
+claim(
+    "Only 19.3 favours the previous token.",
+    one_back[0] - max(one_back[1:]),
+    above=0.25,
+    about=rotary_attention,
+)
 show.explore(one_group, block=show.slider(0, 29, 19), group=show.slider(0, 2, 1))
 
 # %% [markdown] tags=["explanation"]
@@ -213,7 +222,12 @@ by_bits = {n_bits: with_bits(n_bits) for n_bits in [8, 6, 4, 3, 2]}
 unrounded = {"bytes a token": bytes_per_token(gpt2), "perplexity": baseline}
 display(show.table({32: unrounded} | by_bits, "bits"))
 rise = {n_bits: run["perplexity"] / baseline - 1 for n_bits, run in by_bits.items()}
-claim("8 bits change the perplexity by under 1%.", abs(rise[8]), below=0.01)
+claim(
+    "8 bits change the perplexity by under 1%.",
+    abs(rise[8]),
+    below=0.01,
+    about=[attention, quantize],
+)
 claim("4 bits raise it by under 10%.", rise[4], below=0.1)
 claim("3 bits raise it by more than that.", rise[3], above=0.1)
 
@@ -261,7 +275,12 @@ pooled = {n_kv_heads: measure(pooled_to(n_kv_heads)) for n_kv_heads in [6, 3]}
 # %% tags=["result", "varies"]
 display(show.table(pooled, "KV heads"))
 damage = pooled[6]["perplexity"] / baseline
-claim("Halving the cache this way multiplies the perplexity by over 5.", damage, above=5)
+claim(
+    "Halving the cache this way multiplies the perplexity by over 5.",
+    damage,
+    above=5,
+    about=[extend_cache, grouped_attention],
+)
 
 # %% tags=["quoted"]
 {"Hundreds. Neighbouring heads": 100 < pooled[6]["perplexity"] < 1000}
@@ -322,7 +341,12 @@ axes = {
 }
 display(show.curves(lines, title, log_y=True, **axes))
 share = variances.cumsum(dim=1) / variances.sum(dim=1, keepdim=True)  # a running total
-claim("In every block, 768 directions hold it all.", share[:, 767].min(), above=0.9999)
+claim(
+    "In every block, 768 directions hold it all.",
+    share[:, 767].min(),
+    above=0.9999,
+    about=[merge_heads, principal_directions],
+)
 claim("In every block, 384 hold most of it.", share[:, 383].min(), above=0.85)
 
 # %% tags=["quoted"]
@@ -378,7 +402,12 @@ title = "For the same memory, fewer bits do less harm than a latent"
 axes = {"x": "kilobytes of cache a token", "y": "perplexity (lower is better)"}
 display(show.curves(lines, title, guides={"all 74 kB": baseline}, **axes))
 ratios = {width: run["perplexity"] / baseline for width, run in latent.items()}
-claim("A latent of 768 reproduces the baseline.", abs(ratios[768] - 1), below=0.002)
+claim(
+    "A latent of 768 reproduces the baseline.",
+    abs(ratios[768] - 1),
+    below=0.002,
+    about=[attention, merge_heads, quantize, principal_directions, latent_attention],
+)
 claim("A latent of 384 is within 15% of it.", ratios[384], below=1.15)
 gap = latent[384]["perplexity"] - by_bits[6]["perplexity"]
 claim("Even 6 bits, which take less memory, do better than that.", gap, above=0.5)
@@ -420,7 +449,12 @@ results |= {"3 bits": by_bits[3], "a latent of 384, in 8 bits": latent_in_bits(3
 display(show.table(results))
 both, alone = results["a latent of 384, in 8 bits"], results["3 bits"]
 same = abs(results["a latent of 768, in 8 bits"]["perplexity"] / baseline - 1)
-claim("An eighth of the cache changes the perplexity by under 3%.", same, below=0.03)
+claim(
+    "An eighth of the cache changes the perplexity by under 3%.",
+    same,
+    below=0.03,
+    about=[attention, split_heads, merge_heads, extend_cache, quantize, principal_directions],
+)
 claim(
     "Together they beat 3 bits on memory and on quality.", all(both[m] < alone[m] for m in both)
 )

@@ -88,7 +88,11 @@ evidence = {
 display(show.table(evidence, "layer"))
 passes = [name for name, row in evidence.items() if max(row.values()) < 1e-4]
 is_five = "healthy" in passes and len(passes) == 5
-claim("The healthy layer passes both tests, and so do four faulty ones.", is_five)
+claim(
+    "The healthy layer passes both tests, and so do four faulty ones.",
+    is_five,
+    about=[future_leak, cache_gap],
+)
 
 # %% tags=["quoted"]
 {"Four. A layer can be causal": len(passes) - 1 == 4}
@@ -212,7 +216,12 @@ for sizes, trial in trials.items():
     rows[str(sizes)] = trial | {"verdict": verdict}
 display(show.table(rows, "n_heads, n_kv_heads, d_head"))
 for sizes in sorted({(4, 1, 12), (5, 1, 6), (6, 6, 2)} & set(trials)):
-    claim(f"The design {sizes} falls short.", trials[sizes]["score"], below=0.85)
+    claim(
+        f"The design {sizes} falls short.",
+        trials[sizes]["score"],
+        below=0.85,
+        about=grouped_layer,
+    )
 
 # %% tags=["quoted"]
 {"its ceiling is 0.8": trials[4, 1, 12]["score"]}
@@ -296,7 +305,7 @@ first_study = {f"head {b}.{h}": study(tokens, [(b, h)]) for b, h in [studied, co
 display(show.table(first_study, "rise in the loss, without"))
 if studied == (5, 1) and story == read_text(SAMPLE_FILE):
     missed = first_study["head 5.1"]["where it should matter"]
-    claim("Head 5.1 is not missed where it should be.", missed, below=0.02)
+    claim("Head 5.1 is not missed where it should be.", missed, below=0.02, about=mean_write)
 
 # %% tags=["quoted"]
 {
@@ -341,7 +350,7 @@ display(show.table(table, "rise in the loss on repeated pairs, without"))
 
 both = "five induction heads", "invented names"
 others = max(rise for key, rise in there.items() if key != both)
-claim("The five are missed on the invented names.", there[both], above=0.5)
+claim("The five are missed on the invented names.", there[both], above=0.5, about=mean_write)
 claim("No other combination comes near.", others, below=0.3)
 lead = there["five induction heads", "our story"] - there["five control heads", "our story"]
 claim("On our story, the five cost less than their controls.", lead, below=0)
@@ -379,7 +388,11 @@ from course_utils.core import mlp
 real = gpt2.blocks[0].mlp
 its_weights = real.w_in, real.b_in, real.w_out, real.b_out
 rows = gpt2.blocks[0].norm_2(gpt2.embed(tokens[:8]))
-claim("This is GPT-2's MLP.", torch.allclose(mlp(rows, *its_weights), real(rows), atol=1e-3))
+claim(
+    "This is GPT-2's MLP.",
+    torch.allclose(mlp(rows, *its_weights), real(rows), atol=1e-3),
+    about=[future_leak, mlp],
+)
 
 leak = future_leak(lambda x, cache: (mlp(x, *its_weights), None, None), rows)
 claim("It leaks nothing, because it never looks at another token.", leak < 1e-4)

@@ -58,7 +58,12 @@ in_a_batch = unmasked(tokens)[1:, :, :2]
 rows = torch.stack([alone[0, 0, 1], in_a_batch[0, 0, 1]])
 title = 'Pads of zeros water down the output for "slept"'
 display(show.matrices(rows, title, rows=["alone", "with five pads"]))
-claim("With the pads, the output is far smaller.", rows[1].norm() / rows[0].norm(), below=0.7)
+claim(
+    "With the pads, the output is far smaller.",
+    rows[1].norm() / rows[0].norm(),
+    below=0.7,
+    about=attention,
+)
 
 # %% [markdown] tags=["explanation"]
 # Smaller. A key of zeros scores 0, and exp(0) is 1, so the pads take weight away from the real tokens.
@@ -126,7 +131,11 @@ with_a_number = two_blocks(torch.tensor([[0, 0, 8, 9]]), -1e9)
 # %% tags=["result"]
 print("The first pad's weights, with -inf:", with_infinity["first weights"])
 print("The first pad's weights, with -1e9:", with_a_number["first weights"])
-claim('With −∞, "slept" ends up as NaN too.', with_infinity["last vector"].isnan().all())
+claim(
+    'With −∞, "slept" ends up as NaN too.',
+    with_infinity["last vector"].isnan().all(),
+    about=[attention_scores, causal_mask, padding_mask],
+)
 unharmed = torch.allclose(with_a_number["last vector"], with_no_pads["last vector"], atol=1e-6)
 claim('With −10⁹, "slept" is as it is with no pads.', unharmed)
 
@@ -163,7 +172,11 @@ with_columns_hidden = masked_attention(x, x, x, on_keys)[0][1:, :, :2]
 with_rows_hidden = masked_attention(x, x, x, on_keys.transpose(-2, -1))[0][1:, :, :2]
 
 # %%
-claim("Hiding the pads' columns passes.", torch.allclose(with_columns_hidden, alone, atol=1e-6))
+claim(
+    "Hiding the pads' columns passes.",
+    torch.allclose(with_columns_hidden, alone, atol=1e-6),
+    about=[attention, padding_mask, masked_attention],
+)
 claim("Hiding their rows is as bad as no mask.", torch.allclose(with_rows_hidden, in_a_batch))
 
 # %% [markdown]
@@ -193,7 +206,12 @@ unpadded = last_output(short, torch.arange(2))
 padded = last_output(on_the_left, torch.arange(7))
 
 # %% tags=["result", "varies"]
-claim("The output changes.", (padded - unpadded).abs().max(), above=0.1)
+claim(
+    "The output changes.",
+    (padded - unpadded).abs().max(),
+    above=0.1,
+    about=[padding_mask, masked_attention],
+)
 
 # %% tags=["quoted"]
 {"to positions 5 and 6": on_the_left[0].nonzero()}
@@ -208,7 +226,11 @@ claim("The output changes.", (padded - unpadded).abs().max(), above=0.1)
 is_real = on_the_left != 0
 position_ids = (is_real.cumsum(dim=1) - 1).clamp(min=0)
 same = torch.allclose(last_output(on_the_left, position_ids), unpadded, atol=1e-6)
-claim("With these positions, the batch makes no difference.", same)
+claim(
+    "With these positions, the batch makes no difference.",
+    same,
+    about=[padding_mask, masked_attention],
+)
 position_ids
 
 # %% [markdown] tags=["slide"]
@@ -229,7 +251,11 @@ _, by_module = torch.nn.MultiheadAttention(8, 1, batch_first=True)(x, x, x, attn
 both = {"the function": by_function[0], "the module": by_module[0].detach()}
 title = "The same mask hides the future from one, and the past from the other"
 display(show.matrices(both, title, x="key", y="query"))
-claim("The function reads where the mask is True.", (by_function[0][~past] == 0).all())
+claim(
+    "The function reads where the mask is True.",
+    (by_function[0][~past] == 0).all(),
+    about=causal_mask,
+)
 claim("The module reads where it is False.", (by_module[0, :3][past[:3]] == 0).all())
 claim("Its last row, which may read nothing, is NaN.", by_module[0, 3].isnan().all())
 
@@ -346,7 +372,12 @@ accuracies = {
 title = "It does worse with a causal mask, or without its padding mask"
 display(show.bars(accuracies, title, x="share of digits right", limit=1))
 best, with_more_pads, with_no_mask, when_causal = accuracies.values()
-claim("The bidirectional model learns the task.", best, above=0.95)
+claim(
+    "The bidirectional model learns the task.",
+    best,
+    above=0.95,
+    about=[causal_mask, padding_mask, cross_attention],
+)
 claim("More padding changes nothing.", abs(with_more_pads - best), below=0.001)
 claim("Without its padding mask it fails.", with_no_mask, below=0.6)
 claim("With a causal mask, the encoder does worse.", best - when_causal, above=0.1)

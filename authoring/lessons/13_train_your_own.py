@@ -118,7 +118,11 @@ x = torch.randn(2, 7, 12, requires_grad=True)
 output = yours(x, causal=True)
 expected, weights = theirs(x, x, x, attn_mask=~causal_mask(7, 7))
 slopes = [torch.autograd.grad((result**2).sum(), x)[0] for result in (output, expected)]
-claim("The outputs are equal.", torch.allclose(output, expected, atol=1e-5))
+claim(
+    "The outputs are equal.",
+    torch.allclose(output, expected, atol=1e-5),
+    about=[causal_mask, MultiHeadAttention],
+)
 claim("So are the gradients.", torch.allclose(*slopes, atol=1e-5))
 print("PyTorch averages its heads' patterns, so there is no head axis:", tuple(weights.shape))
 
@@ -321,7 +325,12 @@ counts.index_put_((training[:-1], training[1:]), torch.tensor(1.0), accumulate=T
 by_pairs = held_out_loss(lambda tokens: counts.log()[tokens])
 gain = by_pairs - held_out_loss(four_heads)
 print(f"Held-out loss: {by_pairs:.2f} by counting pairs, {by_pairs - gain:.2f} for your model")
-claim("Your model uses more than the last character.", gain, above=0.4)
+claim(
+    "Your model uses more than the last character.",
+    gain,
+    above=0.4,
+    about=[MultiHeadAttention, next_token_loss, training_step],
+)
 
 # %% [markdown] tags=["slide"]
 # ## One head or four?
@@ -344,7 +353,12 @@ loss_of[2, 4] = held_out_loss(two_blocks)
 gaps = {n: loss_of[n, 1] - loss_of[n, 4] for n in [1, 2]}
 rows = {n: {"1 head": loss_of[n, 1], "4 heads": loss_of[n, 4], "gap": gaps[n]} for n in gaps}
 display(show.table(rows, "held-out loss, by blocks"))
-claim("In one block, four heads beat one.", gaps[1], above=0.05)
+claim(
+    "In one block, four heads beat one.",
+    gaps[1],
+    above=0.05,
+    about=[MultiHeadAttention, next_token_loss, training_step],
+)
 if gaps[1] > 0.05:  # or there is no gap to narrow
     claim("A second block narrows the gap.", gaps[2] < gaps[1])
 
@@ -374,7 +388,12 @@ with torch.no_grad():
         for name, model in pair.items()
     }
 share = held_out_loss(no_mask) / held_out_loss(four_heads)
-claim("Without the mask, the loss is a small part of what it was.", share, below=0.2)
+claim(
+    "Without the mask, the loss is a small part of what it was.",
+    share,
+    below=0.2,
+    about=[MultiHeadAttention, next_token_loss, training_step],
+)
 worse = at_the_end["no mask"] - at_the_end["causal"]
 claim("But at the last position, which has no future to read, it is worse.", worse, above=0.3)
 
@@ -423,7 +442,12 @@ rivals = {"4 heads": loss_of[1, 4], "4 heads on 1 KV head": held_out_loss(shared
 rivals["1 wide head"] = loss_of[1, 1]
 display(show.table({name: {"held-out loss": loss} for name, loss in rivals.items()}))
 lead = rivals["1 wide head"] - rivals["4 heads on 1 KV head"]
-claim("Four heads that share still beat one wide head.", lead, above=0.03)
+claim(
+    "Four heads that share still beat one wide head.",
+    lead,
+    above=0.03,
+    about=[MultiHeadAttention, next_token_loss, training_step],
+)
 
 # %% [markdown] tags=["slide"]
 # On our text, with a cache a quarter of the size, the model does better than the one wide head, which saves no cache at all. Both gaps in the table are small, and on some seeds sharing costs nothing. <span class="in-jupyter">Change `SEED` and run the lesson again before you trust either gap.</span> Lesson 06's table shows what sharing has cost in large models.

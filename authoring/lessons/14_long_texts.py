@@ -40,7 +40,7 @@ for n in [512, 1024, 2048, 4096]:
 # %% tags=["result"]
 display(show.table(sizes, "tokens"))
 growth = sizes[4096]["bytes of pattern"] / sizes[2048]["bytes of pattern"]
-claim("Twice the tokens make four times the pattern.", growth == 4)
+claim("Twice the tokens make four times the pattern.", growth == 4, about=attention)
 at_full_length = 32 * sizes[4096]["bytes of pattern"] * (131_072 / 4096) ** 2
 claim("At 131,072 tokens, 32 patterns take over 2 TB.", at_full_length > 2e12)
 
@@ -148,7 +148,11 @@ milliseconds = time_each(ways, rounds=1)
 # %% tags=["result", "varies"]
 display(show.bars(milliseconds, "Tiles save time as well as memory", x="milliseconds"))
 same = torch.allclose(tiled_attention(q, k, v), ways["PyTorch's fused kernel"](), atol=1e-4)
-claim("The tiles give the same output: nothing is approximate.", same)
+claim(
+    "The tiles give the same output: nothing is approximate.",
+    same,
+    about=[attention, tiled_attention],
+)
 
 # %% tags=["quoted"]
 {"writes 537 MB of scores": (q.to("meta") @ k.to("meta").mT).nbytes / 1e6}
@@ -168,7 +172,7 @@ text, _ = standard_passage()
 gpt2 = load_model("gpt2", attention=lambda q, k, v: (tiled_attention(q, k, v, tile=100), None))
 passage = gpt2.encode(text)[:512]
 gap = abs(gpt2.perplexity(passage) - load_model("gpt2").perplexity(passage))
-claim("On your tiles, GPT-2's perplexity is unchanged.", gap, below=0.01)
+claim("On your tiles, GPT-2's perplexity is unchanged.", gap, below=0.01, about=tiled_attention)
 
 # %% [markdown] tags=["slide"]
 # ## Reading less
@@ -229,7 +233,12 @@ short = [load_model("gpt2").perplexity(part) for part in passage.split(64)]
 # %% tags=["result", "varies"]
 display(show.table(results, "each token reads"))
 rises = [results["the last 64"][n] / results["every key"][n] for n in ["gpt2", "smollm2"]]
-claim("GPT-2's perplexity goes into the thousands.", results["the last 64"]["gpt2"], above=1000)
+claim(
+    "GPT-2's perplexity goes into the thousands.",
+    results["the last 64"]["gpt2"],
+    above=1000,
+    about=[repeat_kv, masked_attention, tiled_attention, window_mask],
+)
 claim("On separate texts of 64 tokens, its worst is under 500.", max(short), below=500)
 claim("Both models get over five times worse.", min(rises), above=5)
 
@@ -253,7 +262,12 @@ results["the first 4 and last 60"] = perplexities(60, n_sinks=4)
 display(show.table(results, "each token reads"))
 for name in ["gpt2", "smollm2"]:
     mended = results["the last 64"][name] / results["the first 1 and last 63"][name]
-    claim(f"One sink divides {name}'s perplexity by more than 3.", mended, above=3)
+    claim(
+        f"One sink divides {name}'s perplexity by more than 3.",
+        mended,
+        above=3,
+        about=[repeat_kv, masked_attention, window_mask],
+    )
 
 # %% tags=["quoted"]
 {"It falls to tens": 20 < results["the first 1 and last 63"]["gpt2"] < 100}
@@ -281,6 +295,7 @@ claim(
     "With the first copy in the window, GPT-2 copies it.",
     on_the_repeat["a window of 120"],
     below=2,
+    about=[repeat_kv, masked_attention, window_mask],
 )
 claim("With the first copy beyond it, it cannot.", on_the_repeat["a window of 60"], above=8)
 
@@ -316,7 +331,11 @@ for n in range(200):  # a token at a time
     lengths.append(cache[0].shape[2])
 
 whole, _ = masked_attention(*(t[:, :, :200] for t in (q, k, v)), window_mask(200, 200, 12, 4))
-claim("The cache never passes 16 tokens.", max(lengths) == 16)
+claim(
+    "The cache never passes 16 tokens.",
+    max(lengths) == 16,
+    about=[attention, extend_cache, repeat_kv, masked_attention, window_mask, trim_cache],
+)
 claim("It gives what the mask gives.", torch.allclose(torch.cat(outputs, 2), whole, atol=1e-5))
 
 # %% [markdown]

@@ -104,7 +104,11 @@ wanted = library_layer(theirs, x)
 gaps = (yours(x, causal=True) - wanted).abs().amax(dim=-1)[0]
 
 # %% tags=["result"]
-claim("Only the first position matches.", (gaps < 1e-5).tolist() == [True] + [False] * 6)
+claim(
+    "Only the first position matches.",
+    (gaps < 1e-5).tolist() == [True] + [False] * 6,
+    about=[causal_mask, MultiHeadAttention],
+)
 
 # %% [markdown] tags=["explanation"]
 # One. The first token can read only itself, so its scores do not matter. A test on a single token, or on the first position, cannot find a fault in rotary positions.
@@ -129,7 +133,19 @@ def matches(layer: nn.Module, order: Tensor) -> bool:
 
 halves = torch.arange(64)
 neighbours = torch.cat([halves[0::2], halves[1::2]])
-claim("Pairing halves, your layer matches the library.", matches(yours, halves))
+claim(
+    "Pairing halves, your layer matches the library.",
+    matches(yours, halves),
+    about=[
+        causal_mask,
+        split_heads,
+        merge_heads,
+        repeat_kv,
+        rotate,
+        masked_attention,
+        MultiHeadAttention,
+    ],
+)
 claim("Pairing neighbours, it runs, but does not match.", not matches(yours, neighbours))
 
 # %% [markdown] tags=["slide"]
@@ -140,7 +156,19 @@ converted = copy.deepcopy(yours)
 for proj in (converted.q_proj, converted.k_proj):
     by_head = proj.weight.reshape(-1, 64, 576)  # (head, dimension of the head, d_model)
     proj.weight.copy_(by_head[:, neighbours.argsort()].reshape(-1, 576))
-claim("With converted weights, pairing neighbours matches.", matches(converted, neighbours))
+claim(
+    "With converted weights, pairing neighbours matches.",
+    matches(converted, neighbours),
+    about=[
+        causal_mask,
+        split_heads,
+        merge_heads,
+        repeat_kv,
+        rotate,
+        masked_attention,
+        MultiHeadAttention,
+    ],
+)
 
 # %% [markdown]
 # Neither layout is better, but weights fit only the one that they were trained or converted for.
@@ -164,6 +192,7 @@ real_size = sum(layer.keys.nbytes + layer.values.nbytes for layer in cache.layer
 claim(
     f"The library's cache is {real_size:,} bytes.",
     config_cache_bytes(config, 7, 4) == real_size,
+    about=config_cache_bytes,
 )
 
 # %% tags=["quoted"]
@@ -179,7 +208,12 @@ latent = deepseek["kv_lora_rank"] + deepseek["qk_rope_head_dim"]
 true_size = deepseek["num_hidden_layers"] * latent * 2
 del deepseek["kv_lora_rank"]  # which the reference would warn about
 too_large = config_cache_bytes(deepseek, 1, 2) / true_size
-claim("For DeepSeek-V3 the formula is over 20 times too large.", too_large, above=20)
+claim(
+    "For DeepSeek-V3 the formula is over 20 times too large.",
+    too_large,
+    above=20,
+    about=config_cache_bytes,
+)
 
 # %% [markdown] tags=["slide"]
 # ## Put your own in its place
@@ -393,14 +427,18 @@ def audit_of(layer: nn.Module) -> object:
 
 
 healthy = audit_of(copy.deepcopy(theirs).requires_grad_())
-claim("The library's layer passes the audit.", bool(healthy))
+claim("The library's layer passes the audit.", bool(healthy), about=causal_mask)
 healthy
 
 # %%
 planted = copy.deepcopy(theirs).requires_grad_()
 planted.scaling = 576**-0.5
 found = audit_of(planted)
-claim("The planted fault is found, and no other.", found.faults == ["wrong scale"])
+claim(
+    "The planted fault is found, and no other.",
+    found.faults == ["wrong scale"],
+    about=causal_mask,
+)
 found
 
 # %% [markdown]
@@ -416,7 +454,11 @@ ported.load_state_dict(converted.state_dict())
 compared = audit(
     lambda x: library_layer(ported, x), probe, reference=lambda x: library_layer(theirs, x)
 )
-claim("By itself, the ported layer passes.", bool(audit_of(ported)))
+claim(
+    "By itself, the ported layer passes.",
+    bool(audit_of(ported)),
+    about=[causal_mask, MultiHeadAttention],
+)
 claim("Beside the reference, its rotary layout is named.", "rotary layout" in str(compared))
 compared
 
@@ -443,7 +485,11 @@ from course_utils.core import DecoderAttention
 # %%
 mine = DecoderAttention(576, 9, 3)
 final = audit(mine, probe, padded=mine, cached=lambda x, cache, real=None: mine(x, real, cache))
-claim("It passes every check that needs no reference.", bool(final) and not final.not_checked)
+claim(
+    "It passes every check that needs no reference.",
+    bool(final) and not final.not_checked,
+    about=DecoderAttention,
+)
 final
 
 # %% [markdown]

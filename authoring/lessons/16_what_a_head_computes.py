@@ -44,7 +44,11 @@ mixed_output, mixed_pattern = one_head(x, w_q @ mix, w_k @ mix.inverse().T, w_v 
 write, mixed_write = output @ w_o, mixed_output @ (mix.inverse() @ w_o)
 
 # %% tags=["result"]
-claim("The queries are different.", not torch.allclose(x @ w_q, x @ w_q @ mix, atol=0.1))
+claim(
+    "The queries are different.",
+    not torch.allclose(x @ w_q, x @ w_q @ mix, atol=0.1),
+    about=one_head,
+)
 claim("The pattern is the same.", torch.allclose(pattern, mixed_pattern, atol=1e-5))
 claim("So is the write.", torch.allclose(write, mixed_write, atol=1e-5))
 
@@ -107,7 +111,11 @@ for block in gpt2.blocks:
         QK[block.index, head], OV[block.index, head] = pair
 
 ranks = [torch.linalg.matrix_rank(matrix) for matrix in (QK[5, 1], OV[5, 1])]
-claim("Head 5.1's matrices are 768 by 768, but each has a rank of 64.", ranks == [64, 64])
+claim(
+    "Head 5.1's matrices are 768 by 768, but each has a rank of 64.",
+    ranks == [64, 64],
+    about=head_circuits,
+)
 
 # %% tags=["quoted"]
 {"is 768 by 768 with a rank of 64": [*QK[5, 1].shape, ranks[0]]}
@@ -144,7 +152,12 @@ from course_utils.core import composition_score
 
 # %%
 first_ov = token @ previous.T
-claim("The first head reaches the second's keys.", composition_score(first_ov, qk), above=0.5)
+claim(
+    "The first head reaches the second's keys.",
+    composition_score(first_ov, qk),
+    above=0.5,
+    about=[head_circuits, composition_score],
+)
 claim("It does not reach its queries.", composition_score(first_ov, qk.T), below=1e-6)
 
 # %% [markdown] tags=["predict"]
@@ -166,7 +179,11 @@ bars = {f"head {name(head)}": 100 * heard[head] for head in loudest[:5]}
 others = {"the median head": 100 * heard[loudest[30]], "a random matrix": 100 * by_chance}
 title = "Head 4.11 reaches 5.1's keys best, but 4.7 is close behind"
 display(show.bars(bars | others, title, x="K-composition score, in per cent", grey=others))
-claim("Head 4.11 is first, and 4.7 is second.", loudest[:2] == [(4, 11), (4, 7)])
+claim(
+    "Head 4.11 is first, and 4.7 is second.",
+    loudest[:2] == [(4, 11), (4, 7)],
+    about=[head_circuits, composition_score],
+)
 claim("Their scores are within a tenth.", heard[4, 7] / heard[4, 11], above=0.9)
 
 # %% tags=["quoted"]
@@ -218,7 +235,11 @@ bars = {f"{name(a)} then {name(b)}": match[a, b] for a, b in best_pairs[:10]}
 grey = [f"{name(a)} then {name(b)}" for a, b in best_pairs[:10] if b not in five]
 title = "The weights alone point to 4.11, and to lesson 08's induction heads (dark)"
 display(show.bars(bars, title, x="match", limit=1, grey=grey))
-claim("The five best pairs all start with 4.11.", {a for a, _ in best_pairs[:5]} == {(4, 11)})
+claim(
+    "The five best pairs all start with 4.11.",
+    {a for a, _ in best_pairs[:5]} == {(4, 11)},
+    about=head_circuits,
+)
 last_place = max(best_pairs.index(((4, 11), head)) + 1 for head in five)
 claim("Lesson 08's five are all in the best ten pairs.", last_place, below=11)
 claim("Head 4.7 does not tell 5.1 which token it read.", match[(4, 7), (5, 1)], below=0.05)
@@ -264,7 +285,7 @@ on_embeddings = {head: on_the_diagonal(written[head] @ raw.T) for head in five}
 
 # %% tags=["result", "varies"]
 display(show.table({f"head {name(h)}": {"copying score": on_embeddings[h]} for h in five}))
-claim("Their mean is low.", sum(on_embeddings.values()) / 5, below=0.2)
+claim("Their mean is low.", sum(on_embeddings.values()) / 5, below=0.2, about=head_circuits)
 
 # %% tags=["quoted"]
 {"About 0.1": sum(on_embeddings.values()) / 5}
@@ -291,7 +312,12 @@ rows = {
     for head in effect
 }
 display(show.table(rows, "share of tokens"))
-claim("With the MLP, the five mostly copy.", sum(raised[h] for h in five) / 5, above=0.7)
+claim(
+    "With the MLP, the five mostly copy.",
+    sum(raised[h] for h in five) / 5,
+    above=0.7,
+    about=head_circuits,
+)
 claim("Head 10.7 does the opposite.", lowered[10, 7], above=0.85)
 
 # %% [markdown] tags=["explanation"]
@@ -344,7 +370,7 @@ to_q, to_k = side_of_5_1(0), side_of_5_1(1)
 
 unpatched = patched_pattern(stream, writes[11], writes[11], to_q, to_k, "keys")
 same = torch.allclose(unpatched, gpt2.patterns(tokens)[5, 1], atol=1e-4)
-claim("Swapping a write for itself gives head 5.1's real pattern.", same)
+claim("Swapping a write for itself gives head 5.1's real pattern.", same, about=patched_pattern)
 
 # %% tags=["quoted"]
 {
@@ -372,7 +398,12 @@ bars["the worst of the other 21"] = min(score[path] for path in score if path no
 title = "One path of the 24 carries the circuit"
 display(show.bars(bars, title, x="head 5.1's induction score", limit=1, grey=["no patch"]))
 left = [value / score["no patch"] for value in bars.values()]
-claim("With 4.11 patched into its keys, most of the score is gone.", left[1], below=0.4)
+claim(
+    "With 4.11 patched into its keys, most of the score is gone.",
+    left[1],
+    below=0.4,
+    about=[one_head, induction_score, head_circuits, patched_pattern],
+)
 claim("Patching 4.7 into its keys raises the score.", left[3], above=1)
 claim("Every other patch leaves most of it.", min(left[2:]), above=0.7)
 
@@ -427,7 +458,11 @@ restored = {head: 100 * (preference(second, head) - start) / (goal - start) for 
 # %% tags=["result", "varies"]
 title = "A few heads each carry part of the answer, and a few work against it"
 display(show.head_map(restored, title, unit="per cent restored (log scale)", log=True))
-claim("GPT-2 prefers the name that is not the giver's.", start < 0 < goal)
+claim(
+    "GPT-2 prefers the name that is not the giver's.",
+    start < 0 < goal,
+    about=[merge_heads, head_circuits],
+)
 claim("No head restores even a third by itself.", max(restored.values()), below=33)
 claim("Head 10.7 works against the answer most.", min(restored, key=restored.get) == (10, 7))
 

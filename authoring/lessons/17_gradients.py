@@ -112,7 +112,7 @@ def sharpen(sharpness: float) -> show.Picture:
 
 
 left = d_scores_at(10)[1][1] / d_scores_at(1)[1][1]
-claim("Under a thousandth of the gradient is left.", left, below=0.001)
+claim("Under a thousandth of the gradient is left.", left, below=0.001, about=softmax_backward)
 show.explore(sharpen, sharpness=show.slider(0, 10, 1, 0.5))
 
 # %% tags=["quoted"]
@@ -149,7 +149,7 @@ inputs = [each.clone().requires_grad_() for each in (q, k, v)]
 built_in = torch.nn.functional.scaled_dot_product_attention(*inputs, is_causal=True)
 by_autograd = torch.autograd.grad(built_in, inputs, d_output)
 same = all(torch.allclose(*pair, atol=1e-4) for pair in zip(by_hand, by_autograd))
-claim("Your three gradients are PyTorch's.", same)
+claim("Your three gradients are PyTorch's.", same, about=attention_backward)
 
 # %% [markdown] tags=["slide"]
 # With $O$ for the output, you have written these.
@@ -168,7 +168,11 @@ output, pattern = attention(q, k, v)
 scores = attention_scores(q, k).masked_fill(~causal_mask(7, 7), -torch.inf)
 kept = scores.logsumexp(dim=-1, keepdim=True)
 piece = (scores[..., 2:4] - kept).exp()  # for keys 2 and 3 alone
-claim("Any piece can be made again.", torch.allclose(piece, pattern[..., 2:4], atol=1e-5))
+claim(
+    "Any piece can be made again.",
+    torch.allclose(piece, pattern[..., 2:4], atol=1e-5),
+    about=[attention_scores, causal_mask, attention],
+)
 
 row_sum = (pattern * (d_output @ v.transpose(-2, -1))).sum(dim=-1)
 same = torch.allclose(row_sum, (output * d_output).sum(dim=-1), atol=1e-4)
@@ -215,7 +219,12 @@ runs = {
 display(show.table(runs))
 unscaled, scaled = runs["no scale, rate 0.01"], runs["scaled, rate 0.01"]
 behind = unscaled["held-out loss"] - scaled["held-out loss"]
-claim("With no scale, the loss is clearly higher.", behind, above=0.08)
+claim(
+    "With no scale, the loss is clearly higher.",
+    behind,
+    above=0.08,
+    about=[attention_scores, attention],
+)
 more = unscaled["saturated rows"] - scaled["saturated rows"]
 claim("More of its rows are saturated.", more, above=0.05)
 ratio = unscaled["largest score"] / scaled["largest score"]
@@ -232,7 +241,12 @@ runs["scaled, rate 0.1"] = outcome(lambda q, k: (q, k), rate=0.1)
 
 # %% tags=["result", "varies"]
 display(show.table(runs))
-claim("It passes 100.", runs["scaled, rate 0.1"]["largest score"], above=100)
+claim(
+    "It passes 100.",
+    runs["scaled, rate 0.1"]["largest score"],
+    above=100,
+    about=[attention_scores, attention],
+)
 
 # %% tags=["quoted"]
 {
@@ -321,7 +335,12 @@ for rate in [0.01, 0.1]:
 largest = {name: run["largest score"] for name, run in runs.items()}
 title = "Only QK-norm keeps the scores small at a high learning rate"
 display(show.bars(largest, title, x="largest score (log scale)", log=True), show.table(runs))
-claim("With QK-norm, no score passes 8.", largest["QK-norm, rate 0.1"], below=8.001)
+claim(
+    "With QK-norm, no score passes 8.",
+    largest["QK-norm, rate 0.1"],
+    below=8.001,
+    about=[attention_scores, attention, rms_norm],
+)
 loss = {name: run["held-out loss"] for name, run in runs.items()}
 gap = abs(loss["QK-norm, rate 0.01"] - loss["scaled, rate 0.01"])
 claim("At the lower rate, it makes little difference to the loss.", gap, below=0.1)

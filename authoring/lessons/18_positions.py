@@ -40,7 +40,7 @@ for _ in range(2):
     change.append((both[0, -1] - both[1, -1]).abs().max())
 
 # %% tags=["result", "varies"]
-claim("After one block, it is the same.", change[0], below=1e-5)
+claim("After one block, it is the same.", change[0], below=1e-5, about=attention)
 claim("After two, it is not.", change[1], above=0.01)
 
 # %% [markdown] tags=["explanation"]
@@ -148,7 +148,11 @@ display(
 )
 near = {name: each[16:32].mean() for name, each in losses.items()}
 rise = {name: each[96:].mean() - near[name] for name, each in losses.items()}
-claim("Within the trained length, rotary is the best.", min(near, key=near.get) == "rotary")
+claim(
+    "Within the trained length, rotary is the best.",
+    min(near, key=near.get) == "rotary",
+    about=[attention_scores, attention, alibi_bias],
+)
 claim("Having no positions is the worst.", max(near, key=near.get) == "none")
 claim(
     "Beyond it, learned and rotary both fail.", min(rise["learned"], rise["rotary"]), above=0.4
@@ -210,7 +214,12 @@ def last_32(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
 # %% tags=["varies"]
 windowed = losses_with(last_32)
 gap = windowed[96:].mean() - windowed[16:32].mean()
-claim("Reading only its last 32 keys, the model keeps its loss.", gap, below=0.15)
+claim(
+    "Reading only its last 32 keys, the model keeps its loss.",
+    gap,
+    below=0.15,
+    about=[attention_scores, attention, alibi_bias],
+)
 
 # %% [markdown] tags=["slide"]
 # ## Stretching the speeds
@@ -227,7 +236,12 @@ stretched = {"as trained": losses["rotary"], "every speed ÷ 4": losses_with(rot
 display(show.table({name: near_and_far(each) for name, each in stretched.items()}, "loss"))
 change = stretched["every speed ÷ 4"] - losses["rotary"]
 mended = -change[96:].mean() / rise["rotary"]
-claim("Under a third of the damage at the far positions is mended.", mended, below=1 / 3)
+claim(
+    "Under a third of the damage at the far positions is mended.",
+    mended,
+    below=1 / 3,
+    about=[attention_scores, attention, alibi_bias],
+)
 claim("The near ones are now far worse.", change[16:32].mean(), above=0.5)
 
 # %% [markdown] tags=["explanation"]
@@ -266,7 +280,12 @@ stretched["base × 20"] = losses_with(rotary(speeds_for(20 * 1000)))
 display(show_losses(stretched, "Sparing the fastest pairs helps far away, at some cost nearby"))
 for name in ["stretch_speeds", "base × 20"]:
     change = stretched[name] - losses["rotary"]
-    claim(f"With {name}, the far positions are better.", change[96:].mean(), below=-0.15)
+    claim(
+        f"With {name}, the far positions are better.",
+        change[96:].mean(),
+        below=-0.15,
+        about=[attention_scores, attention, alibi_bias, stretch_speeds],
+    )
     claim(f"With {name}, the near ones are worse.", change[16:32].mean(), above=0.03)
 
 # %% tags=["quoted"]
@@ -292,7 +311,11 @@ config = transformers.LlamaConfig(
 )
 theirs, _ = transformers.modeling_rope_utils.ROPE_INIT_FUNCTIONS["llama3"](config)
 yours = stretch_speeds(speeds_for(500_000, n_pairs=64), 8, 8192)
-claim("Your speeds are the library's.", torch.allclose(yours, theirs, rtol=1e-3, atol=0))
+claim(
+    "Your speeds are the library's.",
+    torch.allclose(yours, theirs, rtol=1e-3, atol=0),
+    about=stretch_speeds,
+)
 
 # %% [markdown]
 # Here are the library's default settings for two more families of model, with a table to read them by.

@@ -94,7 +94,11 @@ def my_qwen(x: Tensor, norm_first: bool = True) -> Tensor:
 # %% tags=["result", "varies"]
 as_qwen = audit(my_qwen, probe, reference=real_qwen)
 reordered = audit(lambda x: my_qwen(x, norm_first=False), probe, reference=real_qwen)
-claim("With the norm first, your layer is Qwen3's.", bool(as_qwen))
+claim(
+    "With the norm first, your layer is Qwen3's.",
+    bool(as_qwen),
+    about=[split_heads, merge_heads, grouped_attention, rotate, window_mask, rms_norm],
+)
 claim("With the rotation first, it is not.", "differs from the reference" in reordered.faults)
 reordered
 
@@ -137,7 +141,11 @@ def my_oss(x: Tensor) -> Tensor:
     return oss.o_proj(merge_heads(sink_attention(q, k, v, allowed, oss.sinks)[0]))
 
 
-claim("Your layer is gpt-oss's.", bool(audit(my_oss, probe, reference=real_oss)))
+claim(
+    "Your layer is gpt-oss's.",
+    bool(audit(my_oss, probe, reference=real_oss)),
+    about=[split_heads, merge_heads, repeat_kv, rotate, window_mask, sink_attention],
+)
 
 # %% [markdown] tags=["predict"]
 # > **Predict.** We raise a head's sink, and change nothing else. Does its output for a query change in length, in direction, or in both?
@@ -162,7 +170,11 @@ def raise_the_sink(sink: float) -> show.Picture:
 
 gate = (attention_scores(q, k).logsumexp(dim=-1, keepdim=True) - 2).sigmoid()
 same = torch.allclose(with_sink(2.0)[0], gate * attention(q, k, v)[0], atol=1e-5)
-claim("The output is plain attention's, times one number.", same)
+claim(
+    "The output is plain attention's, times one number.",
+    same,
+    about=[attention_scores, attention, sink_attention],
+)
 show.explore(raise_the_sink, sink=show.slider(-4, 6, 2, 0.5))
 
 # %% [markdown] tags=["explanation"]
@@ -226,7 +238,11 @@ def my_deep(x: Tensor) -> Tensor:
 
 
 as_deepseek = audit(my_deep, probe, reference=real_deep, expect=["wrong scale"])
-claim("Your layer is DeepSeek-V3's.", bool(as_deepseek))
+claim(
+    "Your layer is DeepSeek-V3's.",
+    bool(as_deepseek),
+    about=[split_heads, merge_heads, rotate, window_mask, rms_norm, folded_attention],
+)
 
 # %% [markdown] tags=["slide"]
 # With $c_j$ for a token's latent, and $W^{UK}$ and $W^{UV}$ for one head's `w_k` and `w_v`, you have used two identities.
@@ -283,7 +299,11 @@ queries, keys, values = torch.randn(3, 50, 8)
 early, state = linear_attention(queries[:20], keys[:20], values[:20])
 late, last_state = linear_attention(queries[20:], keys[20:], values[20:], state)
 in_parallel = (queries @ keys.T).tril() @ values
-claim("The two forms agree.", torch.allclose(torch.cat([early, late]), in_parallel, atol=1e-3))
+claim(
+    "The two forms agree.",
+    torch.allclose(torch.cat([early, late]), in_parallel, atol=1e-3),
+    about=linear_attention,
+)
 claim("The state is as small after 50 tokens as after 20.", last_state.shape == state.shape)
 
 # %% [markdown] tags=["slide"]
@@ -328,7 +348,12 @@ newest = {name: torch.stack([t[name][-8:] for t in is_right[256]]).mean() for na
 title = "The more pairs a state holds, the fewer it recalls"
 axes = {"x": "pairs stored", "y": "share recalled", "y_range": (0, 1.05)}
 display(show.curves(lines, title, log_x=True, **axes))
-claim("Softmax recalls all 256.", lines["softmax"][256], above=0.99)
+claim(
+    "Softmax recalls all 256.",
+    lines["softmax"][256],
+    above=0.99,
+    about=[attention, linear_attention],
+)
 claim("Neither state does.", max(lines["linear"][256], lines["delta rule"][256]), below=0.3)
 claim("The delta rule keeps the newest eight.", newest["delta rule"], above=0.9)
 claim("Plain linear attention does not.", newest["linear"], below=0.4)
