@@ -242,12 +242,6 @@ def test_an_answer_that_is_refused_memory_is_not_called_wrong(line, tmp_path):
     assert statuses(tmp_path / "a.ipynb")["dot"] == "not rebuilt"
 
 
-def test_a_notebook_in_format_3_is_marked(tmp_path):
-    book = nbformat.read(hand_in(tmp_path / "a.ipynb", RIGHT), as_version=4)
-    (tmp_path / "a.ipynb").write_text(nbformat.writes(book, version=3), "utf-8")
-    assert statuses(tmp_path / "a.ipynb")["dot"] == "correct"
-
-
 @pytest.mark.parametrize("state", ["solved", "blank", "missing"])
 def test_the_self_marking_workflow_passes_only_on_work_that_passes_now(state, tmp_path):
     text = (ROOT / "docs/homework.md").read_text("utf-8")

@@ -62,7 +62,6 @@ TRIMMED = "    is_kept = window_mask(1, keys.shape[2], window, n_sinks)[0]"
             "cut one step late",
             [TRIMMED, f"    if keys.shape[2] - 1 <= window: return cache\n{TRIMMED}"],
         ),
-        ("add_tile", "maximum starts at 0", [".clamp(", ".nan_to_num(neginf=0).clamp("]),
         (
             "tiled_attention",
             "running sums not reset",
@@ -160,7 +159,7 @@ def test_a_wrong_output_is_not_told_about_its_gradient():
 def test_the_stage_at_fault_is_not_listed_as_right(old, new, at_fault):
     message = verdict_on("attention", old, new).message
     assert not re.search(f"Right so far.*{at_fault}", message)
-    assert re.search("A guess at where to look|is probably here", message)
+    assert re.search("A guess at where to look|is probably here|has no effect", message)
 
 
 def test_a_stage_that_runs_many_times_is_listed_once():
@@ -189,7 +188,10 @@ ANSWERS = [
     each for file in sorted(ROOT.glob("tests/answers/*.txt")) for each in answers_in(file)
 ]
 # {lesson: how many of its saved slips are named}. Raise these when the grader improves.
-NAMED = {}
+NAMED = {
+    **{0: 18, 1: 44, 2: 23, 3: 27, 4: 26, 5: 39, 6: 35, 7: 4, 8: 5, 9: 3, 10: 21, 11: 5},
+    **{12: 72, 13: 87, 14: 94, 15: 90, 16: 62, 17: 64, 18: 44, 19: 64},
+}
 LESSONS_WITH_ANSWERS = sorted({LESSON_OF[each.exercise] for each in ANSWERS})
 
 

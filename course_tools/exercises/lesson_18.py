@@ -39,7 +39,8 @@ STRETCH_SPEEDS = Exercise(
             1.6 / 2 ** torch.arange(0, 4.5, 0.5),
             5,
             32,
-        )
+        ),
+        Case("speeds that are far apart", 10 ** torch.arange(2, -3.5, -0.5), 4, 16),
     ],
     parts=["vector of speeds"],
     draws={

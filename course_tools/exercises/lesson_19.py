@@ -61,6 +61,7 @@ LINEAR_ATTENTION = Exercise(
     core.linear_attention,
     [
         Case("no state", *numbers(3, 4, 3)),
+        Case("no state, and wider values", *numbers(2, 4, 3), numbers(4, 5)),
         Case("a state from earlier tokens", *numbers(3, 4, 3), numbers(3, 3)),
     ],
     parts=["output", "state"],

@@ -50,6 +50,10 @@ class Recipe:
     edits: tuple[str, ...] = ()
     stages: Replacements = field(default_factory=dict)
 
+    @property
+    def may_use_a_size(self) -> bool:
+        return bool(self.edits or self.stages.keys() & {"scale", "speeds", "start"})
+
     def joined_with(self, other: "Recipe") -> "Recipe | None":
         is_of_one_kind = bool(self.edits) == bool(other.edits)
         if not is_of_one_kind or self.stages.keys() & other.stages.keys():
@@ -86,7 +90,7 @@ def _edited(reference: Callable, edits: tuple[str, ...]) -> Callable:
         if old not in text:
             raise ValueError(f"The edit {edit!r} fits nowhere in {reference.__name__}.")
         text = text.replace(old, new)
-    module = _IN_SCOPE | vars(inspect.getmodule(reference))
+    module: dict[str, Any] = _IN_SCOPE | vars(inspect.getmodule(reference))
     exec(compile(text, "<frozen mistake>", "exec"), module)
     return module[reference.__name__]
 
@@ -116,7 +120,10 @@ def mistakes_of(reference: Callable, chain: Chain | None) -> dict[str, Mistake]:
     found: dict[str, Mistake] = {}
     for key, entry in _entries_for(reference.__name__, chain):
         recipes = _recipes_in(entry, chain)
-        variants = [Variant(recipe.solution(reference, chain), recipe) for recipe in recipes]
+        variants = [
+            Variant(each.solution(reference, chain), each, each.may_use_a_size)
+            for each in recipes
+        ]
         words = faults.get(key, {}) | entry
         first = found.get(key) or Mistake(words.get("name", key), words["tell"], words["hint"])
         found[key] = Mistake(first.name, first.tell, first.hint, [*first.variants, *variants])

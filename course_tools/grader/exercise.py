@@ -35,6 +35,7 @@ class Variant:
 
     function: Callable
     recipe: Any = None
+    may_match_by_size: bool = True  # as dividing by 8 matches dividing by a width of 8
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from torch import Tensor
 from course_tools.grader.attempt import attempt
 from course_tools.grader.comparison import same
 from course_tools.grader.edits import Change, Edit
+from course_tools.grader.exercise import FaultSeen
 from course_tools.grader.limits import Watch
 from course_tools.grader.rewriting import FunctionText, rewritten, texts_in
 from course_tools.grader.search import Mend
@@ -72,4 +73,6 @@ def _changes_the_outcome(trial: Trial, mend: Mend) -> bool:
     if mended is None:
         return False
     got = attempt(trial.exercise, mended, trial.case, Watch(seconds_for(trial.case)))
+    if isinstance(got.error, FaultSeen) and isinstance(trial.failure.error, FaultSeen):
+        return got.error.mistake != trial.failure.error.mistake
     return not got.error and not same(got, trial.failure, trial.tolerance)

@@ -40,23 +40,35 @@ def known_pair(trial: Trial) -> list[Mistake]:
     for first, second in itertools.islice(_likeliest_pairs(trial), n_tries):
         both = trial.exercise.with_both(first.variant, second.variant)
         if both and _gives_the_same_numbers(trial, both) and _both_show(trial, first, second):
+            if _passes_for_another(trial, first, second):
+                return []
             in_order = sorted([first, second], key=lambda way: not _shows_first(trial, way))
             return [way.mistake for way in in_order]
     return []
 
 
 def known_mistake_among_others(trial: Trial) -> Mistake | None:
-    """Find a mistake that explains the first failure and most others, though not all."""
+    """Find a mistake that explains some failures, if those tell it from all its neighbours."""
     passed = [index for index in range(len(trial.got)) if index not in trial.failed]
-    for way in _ways(trial):
-        function = way.variant.function
-        if not all(_is_alike(trial, function, index) for index in [trial.first, *passed]):
-            continue
-        explained = [index for index in trial.failed if _is_no_accident(trial, function, index)]
-        has_several_sizes = len({_sizes_in(trial.cases[index]) for index in explained}) > 1
-        if has_several_sizes and 2 * len(explained) >= len(_failures_with_numbers(trial)):
-            return way.mistake
-    return None
+    likely = [
+        way
+        for way in _ways(trial)
+        if all(_is_alike(trial, way.variant.function, i) for i in [trial.first, *passed])
+    ]
+    convincing = [way for way in likely if _explains_enough(trial, way.variant)]
+    names = {way.mistake.name for way in convincing}
+    return convincing[0].mistake if len(names) == 1 else None
+
+
+def _explains_enough(trial: Trial, variant: Variant) -> bool:
+    """Where a size could match by chance, ask for half of the failures, at unlike sizes."""
+    function = variant.function
+    if not variant.may_match_by_size:
+        return _is_no_accident(trial, function, trial.first)
+    failures = _failures_with_numbers(trial)
+    explained = [index for index in failures if _is_no_accident(trial, function, index)]
+    pairs = itertools.combinations([trial.cases[index] for index in explained], 2)
+    return 2 * len(explained) >= len(failures) and any(_share_no_size(*pair) for pair in pairs)
 
 
 def _ways(trial: Trial) -> list[_Way]:
@@ -107,9 +119,13 @@ def _outcome(trial: Trial, function: Callable, index: int) -> Outcome:
 def _has_numbers_of_its_own(trial: Trial, function: Callable, index: int) -> bool:
     """Say whether it is wrong in more than NaN, which many mistakes give."""
     faulty = _outcome(trial, function, index)
-    if faulty.error or any(each.isnan().all() for each in tensors_in(faulty.value)):
+    if faulty.error or _has_a_part_all_nan(faulty):
         return False
     return not same(trial.wanted[index], faulty, trial.tolerance, skip_nan=True)
+
+
+def _has_a_part_all_nan(outcome: Outcome) -> bool:
+    return any(each.isnan().all() for each in tensors_in(outcome.value))
 
 
 def _is_alike(trial: Trial, function: Callable, index: int) -> bool:
@@ -132,7 +148,20 @@ def _gives_the_same_numbers(trial: Trial, function: Callable) -> bool:
     order = dict.fromkeys([failures[0], trial.first, *returned])
     if not all(_is_alike(trial, function, index) for index in order):
         return False
+    for index in failures:  # NaN would otherwise stand for whatever the answer gives
+        if _has_a_part_all_nan(_outcome(trial, function, index)):
+            return False
     return _has_numbers_of_its_own(trial, function, failures[0])
+
+
+def _passes_for_another(trial: Trial, *ways: _Way) -> bool:
+    """Say whether some third mistake gives the first failure alone, as two that cancel can."""
+    theirs = [way.mistake for way in ways]
+    others = (way for way in _ways(trial) if way.mistake not in theirs)
+    is_theirs = any(_is_alike(trial, way.variant.function, trial.first) for way in ways)
+    return not is_theirs and any(
+        _is_no_accident(trial, way.variant.function, trial.first) for way in others
+    )
 
 
 def _both_show(trial: Trial, *ways: _Way) -> bool:
@@ -160,7 +189,10 @@ def _is_no_accident(trial: Trial, function: Callable, index: int) -> bool:
     return is_rich and _has_numbers_of_its_own(trial, function, index)
 
 
-def _sizes_in(case: Case) -> tuple:
-    """Give a case's widths and counts. Cases that share them can agree by the same chance."""
+def _share_no_size(one: Case, other: Case) -> bool:
+    return all(a != b for a, b in zip(_widths_and_counts(one), _widths_and_counts(other)))
+
+
+def _widths_and_counts(case: Case) -> tuple:
     widths = [each.shape[-1:] for each in tensors_in([case.args, *case.kwargs.values()])]
     return *widths, *(each for each in case.args if type(each) is int)

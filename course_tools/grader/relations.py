@@ -111,9 +111,9 @@ def _first_factor(pairs: list[_Pair]) -> float | None:
     return None
 
 
-def _first_gap(pairs: list[_Pair]) -> float | None:
+def _first_gap(pairs: list[_Pair]) -> float:
     gap = next((float((got - wanted).mean()) for got, wanted in _comparable(pairs)), 0)
-    return gap if math.isfinite(gap) else None
+    return gap if math.isfinite(gap) else 0
 
 
 def _by_layout(trial: Trial, pairs: list[_Pair], part: str) -> Iterator[Mistake]:

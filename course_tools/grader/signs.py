@@ -115,11 +115,18 @@ def in_the_result(trial: Trial) -> Mistake | None:
             return Mistake(meaning["name"], difference(trial), meaning["hint"])
     if part := part_returned_alone(trial):
         return worded(trial, "a result left out", part=part, what=difference(trial))
-    if same(Outcome(map_to_dtype_of(wanted, got)), trial.expected, trial.tolerance):
+    if _is_right_but_for_its_dtype(trial):
         return worded(trial, "wrong dtype", what=difference(trial))
     if isinstance(got, tuple) and same(Outcome(got[0]), trial.expected, trial.tolerance):
         return worded(trial, "a result too many", what=difference(trial))
     return None
+
+
+def _is_right_but_for_its_dtype(trial: Trial) -> bool:
+    return all(
+        same(Outcome(map_to_dtype_of(wanted.value, got.value)), wanted, trial.tolerance)
+        for got, wanted in zip(trial.got, trial.wanted)
+    )
 
 
 def _parts_of(got: Any, wanted: Any) -> list[Any]:

@@ -92,7 +92,7 @@ def _show_a_blank(name: str, result: Result) -> Callable:
 
 def _show_a_failure(name: str, result: Result, trial: Trial | None) -> Callable:
     metadata, earlier_pass = record_a_try(name, result)
-    ending = f"\n{STILL_COUNTS.format(name)}" if earlier_pass and earlier_pass.code else ""
+    ending = _about_an_earlier_pass(name, earlier_pass)
     if result.status == BORROWED:
         body = f"This `{name}` gets its results from the course's own solution. Write yours."
         note("plain", "Not counted: it calls the reference.", body + ending, **metadata)
@@ -104,6 +104,14 @@ def _show_a_failure(name: str, result: Result, trial: Trial | None) -> Callable:
     tables = tables_html(trial) if trial else ""
     note("bad", headline, f"{verdict.message}\n{_STANDING_IN}{ending}", tables, **metadata)
     return _stand_in(name)
+
+
+def _about_an_earlier_pass(name: str, passed: Result | None) -> str:
+    if passed is None:
+        return ""
+    if passed.code:
+        return f"\n{STILL_COUNTS.format(name)}"
+    return "\nAn earlier answer passed. It counts only while its own code is in the notebook."
 
 
 def _show_a_pass(name: str, result: Result, prints: bool) -> Callable:
