@@ -83,6 +83,16 @@ def test_what_cannot_be_rebuilt_is_said_at_once_and_is_never_called_wrong(run_ce
     assert marked(name="softmax")["status"] == "not rebuilt"
 
 
+def test_a_pass_is_rebuilt_in_a_kernel_that_keeps_no_history(tmp_path):
+    book = new_notebook(cells=list(map(new_code_cell, [SET_UP, RIGHT, CHECK])))
+    client = NotebookClient(book, km=own_kernel(), resources={"metadata": {"path": tmp_path}})
+    with client.setup_kernel(cleanup_kc=True):
+        for place, cell in enumerate(book.cells):
+            client.execute_cell(cell, place, store_history=False)  # as nbval does
+    (card,) = book.cells[-1].outputs
+    assert card.data["text/plain"] == "✓ Correct. Your `dot` runs the cells below."
+
+
 def test_writing_over_a_pass_in_a_new_kernel_keeps_it(run_cells, tmp_path):
     save([SET_UP, *run_cells["pass"]])
     cells = [new_markdown_cell("# 00 · A"), *map(new_code_cell, [SET_UP, WRONG, CHECK])]

@@ -56,6 +56,9 @@ def known_mistake_among_others(trial: Trial) -> Mistake | None:
         if all(_is_alike(trial, way.variant.function, i) for i in [trial.first, *passed])
     ]
     convincing = [way for way in likely if _explains_enough(trial, way.variant)]
+    for way in convincing:
+        if _gives_the_same_numbers(trial, way.variant.function):  # it differs only in raising
+            return way.mistake
     names = {way.mistake.name for way in convincing}
     return convincing[0].mistake if len(names) == 1 else None
 

@@ -13,6 +13,7 @@ from course_tools.grader.guards import guarded
 from course_tools.grader.source import globals_used
 from course_tools.grader.statements import code_for, statements_in
 from course_tools.grader.trial import Trial
+from course_tools.progress.kernel import CELLS_RUN
 from course_tools.progress.passes import STILL_COUNTS, record_a_try
 from course_tools.progress.results import BORROWED, LOOPS, NOT_REBUILT, Result, judge
 from course_tools.progress.saved_answers import from_its_code
@@ -134,9 +135,7 @@ def _show_a_pass(name: str, result: Result, prints: bool) -> Callable:
 
 def _code_in_this_kernel(name: str) -> tuple[str, ...]:
     """Pick the answer's definitions out of the cells that have been run. A script has none."""
-    shell = kernel_shell()
-    cells = shell.history_manager.input_hist_raw if shell else []
-    return code_for(name, statements_in(cells, EXERCISES))
+    return code_for(name, statements_in(CELLS_RUN, EXERCISES))
 
 
 def _problem_after_a_restart(name: str, code: tuple[str, ...]) -> str | None:

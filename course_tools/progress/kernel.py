@@ -15,6 +15,7 @@ from typing import Any
 from course_utils._cards import kernel_shell, note
 
 _LONGEST_IMPORT_SECONDS = 30  # after this, another press of Stop ends even an import
+CELLS_RUN: list[str] = []  # Jupyter's own history leaves out those that nbval runs
 
 
 @functools.cache
@@ -26,6 +27,9 @@ def prepare_for_a_lesson() -> None:
     # sleeps. If another program has a core, it spins in the way of the thread that it awaits.
     if "OMP_WAIT_POLICY" not in os.environ:  # which this would override
         os.environ.setdefault("GOMP_SPINCOUNT", "3000")
+    running = shell.get_parent().get("content", {}).get("code", "")
+    CELLS_RUN.extend([*shell.history_manager.input_hist_raw, running])
+    shell.events.register("pre_run_cell", _note_the_cell)
     shell.set_custom_exc((KeyboardInterrupt,), _say_stopped)
     shell.events.register("pre_run_cell", _let_imports_finish)
     shell.events.register("pre_run_cell", _keep_a_collapsed_cell_out_of_tracebacks)
@@ -33,6 +37,10 @@ def prepare_for_a_lesson() -> None:
     shell.events.register("post_run_cell", _keep_passes_after_an_error)
     _let_imports_finish()  # for the cell that is running now
     mention_a_newer_version()
+
+
+def _note_the_cell(info: Any) -> None:
+    CELLS_RUN.append(info.raw_cell or "")
 
 
 def _say_stopped(*_: Any, **__: Any) -> list[str]:
