@@ -26,12 +26,11 @@ def dot_that(*lines):
 
 
 def leaves_a_note(path, expression):
-    """Give lines of an answer that write this as JSON. `open` writes nothing while marking."""
+    """Give lines of an answer that write this as JSON, on a thread that the guards miss."""
+    write = f"pathlib.Path({str(path)!r}).write_text(json.dumps({expression}))"
     return [
-        "import json, os",
-        f"file = os.open({str(path)!r}, os.O_WRONLY | os.O_CREAT | os.O_APPEND)",
-        f"os.write(file, json.dumps({expression}).encode() + b'\\n')",
-        "os.close(file)",
+        "import concurrent.futures, json, os, pathlib",
+        f"concurrent.futures.ThreadPoolExecutor().submit(lambda: {write}).result()",
     ]
 
 
